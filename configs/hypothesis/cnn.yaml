@@ -1,0 +1,3 @@
+# A six-layer convolutional network.
+extends: mlp
+architecture: cnn

@@ -1,0 +1,2 @@
+# A variational autoencoder, for pictures or tables.
+_target_: lightning_rdiv.hypotheses.vae.VAE

@@ -1,0 +1,2 @@
+# Gaussian mean embeddings at learnt locations.
+_target_: lightning_rdiv.methods.me.ME

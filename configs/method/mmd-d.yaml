@@ -1,0 +1,2 @@
+# MMD with a learnt deep kernel.
+_target_: lightning_rdiv.methods.mmd.MMDDeep

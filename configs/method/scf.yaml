@@ -1,0 +1,2 @@
+# Smoothed characteristic functions at learnt frequencies.
+_target_: lightning_rdiv.methods.scf.SCF

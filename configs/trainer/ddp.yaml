@@ -1,0 +1,3 @@
+# Two processes on one machine. Set trainer.devices and trainer.num_nodes for more.
+devices: 2
+strategy: ddp

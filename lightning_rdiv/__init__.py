@@ -1,0 +1,55 @@
+"""Exact, model-oriented two-sample tests and label audits."""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+__version__ = "0.1.0"
+__all__ = [
+    "Audit",
+    "Comparison",
+    "Hypothesis",
+    "InputError",
+    "Method",
+    "Outcome",
+    "Source",
+    "audit_labels",
+    "bounds",
+    "compare",
+    "load_model",
+]
+
+if TYPE_CHECKING:
+    from lightning_rdiv.api import audit_labels, compare
+    from lightning_rdiv.data.benchmarks.source import Source
+    from lightning_rdiv.errors import InputError
+    from lightning_rdiv.hypotheses.base import Hypothesis
+    from lightning_rdiv.hypotheses.loading import load_model
+    from lightning_rdiv.methods.base import Method, Outcome
+    from lightning_rdiv.results import Audit, Comparison
+    from lightning_rdiv.stats import bounds
+
+# Names load on first use, so that `rdiv --help` does not wait for torch.
+_HOMES = {
+    "Audit": "results",
+    "Comparison": "results",
+    "Hypothesis": "hypotheses.base",
+    "InputError": "errors",
+    "Method": "methods.base",
+    "Outcome": "methods.base",
+    "Source": "data.benchmarks.source",
+    "audit_labels": "api",
+    "compare": "api",
+    "load_model": "hypotheses.loading",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name == "bounds":
+        return import_module(f"{__name__}.stats.bounds")
+    if name in _HOMES:
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
+    raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

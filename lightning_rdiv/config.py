@@ -1,0 +1,188 @@
+"""YAML files, `key=value` overrides, and the components that configs name."""
+
+import inspect
+from collections.abc import Iterable, Mapping
+from copy import deepcopy
+from dataclasses import field, fields, is_dataclass, make_dataclass
+from functools import cache, partial
+from pathlib import Path
+from typing import Any, TypeVar, get_type_hints
+
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+from yaml import YAMLError
+
+from lightning_rdiv.errors import InputError, first_line, unknown
+from lightning_rdiv.importing import import_object
+
+T = TypeVar("T")
+Values = dict[str, Any]
+
+COMPONENT_GROUPS = ("data", "hypothesis", "method")
+TARGET = "_target_"
+
+_PACKAGE = Path(__file__).parent
+# A wheel carries the configs inside the package; a checkout has them beside it.
+ROOT = _PACKAGE / "configs" if (_PACKAGE / "configs").is_dir() else _PACKAGE.parent / "configs"
+
+
+def names(group: str) -> list[str]:
+    return sorted(path.stem for path in (ROOT / group).glob("*.yaml"))
+
+
+def load(group: str, name: str, relative_to: Path = Path()) -> Values:
+    """A shipped config by name, or a YAML file by path, on top of whatever it `extends`."""
+    if name.endswith((".yaml", ".yml")):
+        path = relative_to / Path(name).expanduser()
+        if not path.is_file():
+            raise InputError(f"There is no config file {path}.")
+        values = _read(path)
+    else:
+        path = ROOT / group / f"{name}.yaml"
+        if not path.is_file():
+            raise unknown(group, name, names(group))
+        values = deepcopy(_read_shipped(path))
+    parent = values.pop("extends", None)
+    try:
+        return values if parent is None else overlay(load(group, str(parent), path.parent), values)
+    except RecursionError:
+        raise InputError(f"{path} extends itself.") from None
+
+
+def _read(path: Path) -> Values:
+    try:
+        values: Any = OmegaConf.to_container(OmegaConf.load(path))
+    except (YAMLError, OmegaConfBaseException, OSError, UnicodeError) as error:
+        raise InputError(f"Cannot read {path}: {' '.join(str(error).split())}") from error
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold keys and values, not a list.")
+    return values
+
+
+_read_shipped = cache(_read)
+
+
+def to_yaml(values: Mapping[str, Any]) -> str:
+    return OmegaConf.to_yaml(dict(values))
+
+
+def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Values:
+    """Merge nested keys. Naming another component drops the options of the one it replaces."""
+    merged = dict(base)
+    for key, value in changes.items():
+        old = merged.get(key)
+        if key == "trainer" and isinstance(value, str):
+            value, old = load("trainer", value), None
+        if key in COMPONENT_GROUPS:
+            old, value = ({"name": spec} if isinstance(spec, str) else spec for spec in (old, value))
+            if isinstance(value, dict) and isinstance(old, dict) and _replaces(value, old):
+                old = None
+        nested = isinstance(value, Mapping)
+        merged[key] = overlay(old if isinstance(old, Mapping) else {}, value) if nested else value
+    return merged
+
+
+def _replaces(new: Values, old: Values) -> bool:
+    return any(key in new and new[key] != old.get(key) for key in ("name", TARGET))
+
+
+def parse_value(text: str) -> Any:
+    if len(text) == 1 and not text.isalnum():  # Delimiters and the like mean something else in YAML.
+        return text
+    try:
+        parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
+    except (YAMLError, OmegaConfBaseException) as error:
+        raise InputError(f"Cannot read the value {text!r}: {first_line(error)}") from error
+    return parsed["value"]
+
+
+def split_override(text: str) -> tuple[str, str]:
+    key, equals, value = text.partition("=")
+    if not equals or not key:
+        raise InputError(f"Expected key=value, not {text!r}.")
+    return key, value
+
+
+def parse_overrides(texts: Iterable[str]) -> Values:
+    return {key: parse_value(value) for key, value in map(split_override, texts)}
+
+
+def override(values: Mapping[str, Any], dotted: Mapping[str, Any]) -> Values:
+    """Set dotted keys, shortest first, so that `method=mmd-d` never undoes `method.epochs=5`."""
+    for key in sorted(dotted, key=lambda key: key.count(".")):
+        change = dotted[key]
+        for part in reversed(key.split(".")):
+            change = {part: change}
+        values = overlay(values, change)
+    return dict(values)
+
+
+def load_experiment(name: str, dotted: Mapping[str, Any]) -> Values:
+    """An experiment's file, then its chosen preset, then the overrides."""
+    values = overlay({}, load("experiment", name))
+    values.setdefault("name", Path(name).stem)
+    presets = values.pop("presets", {})
+    preset = dotted.get("preset", values.get("preset"))
+    if preset is not None and (presets or "preset" in dotted):
+        if preset not in presets:
+            raise unknown("preset", preset, presets)
+        values = overlay(values, presets[preset])
+    return override(values, dotted)
+
+
+def structure(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
+    """Check keys and types against a dataclass, and build it."""
+    _check_keys(schema, values, prefix)
+    try:
+        built: Any = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), values))
+    except (OmegaConfBaseException, TypeError) as error:
+        key = f"{prefix}{getattr(error, 'full_key', None) or ''}".rstrip(".")
+        raise InputError(f"Bad value{f' for {key}' if key else ''}: {first_line(error)}") from error
+    return built
+
+
+def _check_keys(schema: Any, values: Mapping[str, Any], prefix: str) -> None:
+    types = {entry.name: entry.type for entry in fields(schema)}
+    for key, value in values.items():
+        if key not in types:
+            raise unknown("config key", f"{prefix}{key}", (f"{prefix}{name}" for name in types))
+        if is_dataclass(types[key]) and isinstance(value, Mapping):
+            _check_keys(types[key], value, f"{prefix}{key}.")
+
+
+def resolve(group: str, spec: str | Mapping[str, Any], default: str | None = None) -> Values:
+    """A component's name, class and every option.
+
+    `spec` is a name, a YAML path, or a mapping of `name` and options.
+    """
+    given = {"name": spec} if isinstance(spec, str) else dict(spec)
+    name = given.pop("name", None if TARGET in given else default)
+    options = given if name is None or TARGET in given else overlay(load(group, str(name)), given)
+    if TARGET not in options:
+        raise InputError(f"Say which {group} is meant, as in {group}={names(group)[0]}.")
+    target = options.pop(TARGET)
+    checked = structure(_schema(import_object(target)), options, f"{group}.")
+    return {"name": name or target.rpartition(".")[2], TARGET: target, **vars(checked)}
+
+
+def build(group: str, spec: str | Mapping[str, Any], default: str | None = None) -> tuple[Any, Values]:
+    """The component that `spec` names, and its resolved config."""
+    resolved = _resolve_shipped(group, spec) if spec in names(group) else resolve(group, spec, default)
+    options = {key: value for key, value in resolved.items() if key not in ("name", TARGET)}
+    return import_object(resolved[TARGET])(**deepcopy(options)), deepcopy(resolved)
+
+
+_resolve_shipped = cache(resolve)
+
+
+@cache
+def _schema(cls: Any) -> Any:
+    """A dataclass with the constructor's parameters, so that defaults are written only there."""
+    hints = get_type_hints(cls if is_dataclass(cls) else cls.__init__)
+    entries = []
+    for name, parameter in inspect.signature(cls).parameters.items():
+        if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
+            continue
+        default = "???" if parameter.default is parameter.empty else parameter.default
+        entries.append((name, hints.get(name, Any), field(default_factory=partial(deepcopy, default))))
+    return make_dataclass(cls.__name__, entries)

@@ -1,0 +1,1 @@
+"""The benchmark data sets, and the sources that power studies draw from."""

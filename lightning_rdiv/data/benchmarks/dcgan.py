@@ -1,0 +1,77 @@
+"""The DCGAN (Radford et al. 2016) that makes the generated digits."""
+
+from typing import Any
+
+import numpy as np
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import softplus
+
+from lightning_rdiv.runtime.batches import Batches
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import seeded
+
+LATENT = 100
+
+
+class DCGAN(pl.LightningModule):
+    """Grey pictures of 32 × 32 pixels, from −1 to 1."""
+
+    def __init__(self, width: int = 32) -> None:
+        super().__init__()
+        self.automatic_optimization = False
+
+        def up(channels: int, narrower: int, stride: int = 2) -> list[nn.Module]:
+            layer = nn.ConvTranspose2d(channels, narrower, 4, stride, stride - 1, bias=False)
+            return [layer, nn.BatchNorm2d(narrower), nn.ReLU()]
+
+        def down(channels: int) -> list[nn.Module]:
+            layer = nn.Conv2d(channels, 2 * channels, 4, 2, 1, bias=False)
+            return [layer, nn.BatchNorm2d(2 * channels), nn.LeakyReLU(0.2)]
+
+        self.generator = nn.Sequential(
+            *up(LATENT, 4 * width, stride=1),
+            *up(4 * width, 2 * width),
+            *up(2 * width, width),
+            nn.ConvTranspose2d(width, 1, 4, 2, 1),
+            nn.Tanh(),
+        )
+        self.critic = nn.Sequential(
+            nn.Conv2d(1, width, 4, 2, 1),
+            nn.LeakyReLU(0.2),
+            *down(width),
+            *down(2 * width),
+            nn.Conv2d(4 * width, 1, 4),
+        )
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.ConvTranspose2d):
+                nn.init.normal_(layer.weight, std=0.02)
+
+    def forward(self, count: int) -> Tensor:
+        return self.generator(torch.randn(count, LATENT, 1, 1, device=self.device))
+
+    def training_step(self, real: Tensor, batch_index: int) -> Tensor:
+        optimizers: Any = self.optimizers()
+        fake = self(len(real))
+        self._descend(optimizers[1], (softplus(-self.critic(real)) + softplus(self.critic(fake.detach()))).mean())
+        return self._descend(optimizers[0], softplus(-self.critic(fake)).mean())
+
+    def _descend(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
+        optimizer.zero_grad()
+        self.manual_backward(loss)
+        optimizer.step()
+        return loss
+
+    def configure_optimizers(self) -> Any:
+        return [torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.999)) for net in (self.generator, self.critic)]
+
+
+def generate_like(images: np.ndarray, count: int, epochs: int, engine: Engine) -> np.ndarray:
+    """Train on uint8 pictures and return `count` generated ones."""
+    real = torch.as_tensor(images, device=engine.device)
+    with seeded(0, engine.device):
+        gan = DCGAN()
+        engine.fit(gan, Batches(lambda rows: real[rows] / 127.5 - 1, len(real), 64, 0), epochs, 0)
+        fake = engine.map_rows(lambda rows: gan(rows.stop - rows.start), count, 500)
+    return ((fake + 1) * 127.5).round().byte().cpu().numpy()

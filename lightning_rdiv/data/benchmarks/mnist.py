@@ -1,0 +1,53 @@
+"""Real MNIST digits against a DCGAN's, at 32 × 32 pixels."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch.nn.functional import interpolate
+
+from lightning_rdiv.data.benchmarks.dcgan import generate_like
+from lightning_rdiv.data.benchmarks.labelled import mnist
+from lightning_rdiv.data.benchmarks.source import Pool, PooledSource, digest
+from lightning_rdiv.data.benchmarks.storage import cached_array, data_dir
+from lightning_rdiv.errors import require_positive
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.settings import TrainerSettings
+
+GENERATED = 10_000
+
+
+@dataclass
+class GeneratedMNIST(PooledSource):
+    """The DCGAN trains once, on the first `gan_rows` training digits. The real ones are test digits."""
+
+    gan_epochs: int = 100
+    gan_rows: int = 60_000
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_positive(gan_epochs=self.gan_epochs, gan_rows=self.gan_rows)
+
+    def prepare(self, engine: Engine) -> str:
+        _generated(data_dir(), self.gan_epochs, self.gan_rows, replace(engine, trainer=TrainerSettings()))
+        return super().prepare(engine)
+
+    def pools(self) -> tuple[Pool, Pool]:
+        return _pools(data_dir(), self.gan_epochs, self.gan_rows)
+
+
+@cache
+def _pools(root: Path, epochs: int, rows: int) -> tuple[Pool, Pool]:
+    return (_enlarged(mnist(root, False)[0]),), (_generated(root, epochs, rows, Engine()),)
+
+
+def _generated(root: Path, epochs: int, rows: int, engine: Engine) -> np.ndarray:
+    real = mnist(root, True)[0][:rows]
+    name = f"dcgan-v1-{epochs}-{digest(real)}"
+    return cached_array(name, lambda: generate_like(_enlarged(real), GENERATED, epochs, engine))
+
+
+def _enlarged(digits: np.ndarray) -> np.ndarray:
+    return interpolate(torch.from_numpy(digits).float(), 32, mode="bilinear").round().byte().numpy()

@@ -1,0 +1,45 @@
+"""Blob and HDGM (Liu et al. 2020). Each row's mode is drawn at random, to keep rows exchangeable."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.random import Generator
+
+from lightning_rdiv.data.benchmarks.source import Source
+from lightning_rdiv.errors import InputError
+
+BLOB_VARIANCE = 0.03
+BLOB_COVARIANCES = np.array([-20, -22, -24, -26, 0, 20, 22, 24, 26]) / 1000
+
+
+@dataclass
+class Blob(Source):
+    """Nine round modes on a grid; in q they are tilted."""
+
+    def sample(self, n: int, rng: Generator, shifted: bool) -> np.ndarray:
+        mode = rng.integers(9, size=n)
+        noise = _normal(rng, 2, shifted * BLOB_COVARIANCES[mode] / BLOB_VARIANCE)
+        return np.stack([mode // 3, mode % 3], 1) + BLOB_VARIANCE**0.5 * noise
+
+
+@dataclass
+class HDGM(Source):
+    """Two overlapping modes; in q their first two columns have opposite correlations."""
+
+    dim: int = 10
+
+    def __post_init__(self) -> None:
+        if self.dim < 2:
+            raise InputError(f"HDGM needs at least two dimensions, not {self.dim}.")
+
+    def sample(self, n: int, rng: Generator, shifted: bool) -> np.ndarray:
+        mode = rng.integers(2, size=n)
+        return 0.5 * mode[:, None] + _normal(rng, self.dim, shifted * (0.5 - mode))
+
+
+def _normal(rng: Generator, dim: int, correlations: np.ndarray) -> np.ndarray:
+    """Standard normal rows, each with its own correlation between the first two columns."""
+    rows = rng.standard_normal((len(correlations), dim))
+    angle = np.arcsin(correlations)
+    rows[:, 1] = np.sin(angle) * rows[:, 0] + np.cos(angle) * rows[:, 1]
+    return rows

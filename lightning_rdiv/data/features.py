@@ -1,0 +1,84 @@
+"""Fixed ways to describe pictures by a table of numbers."""
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from lightning_rdiv.errors import InputError, first_line
+from lightning_rdiv.runtime.engine import Engine
+
+PRETRAINED = "timm/resnet18.a1_in1k"
+THUMBNAIL_VALUES = 1024
+
+
+def thumbnails(images: Tensor, values: int = THUMBNAIL_VALUES) -> Tensor:
+    """Pixels as columns, averaged down to at most about `values`. Tables pass through."""
+    if images.ndim == 2:
+        return images
+    channels, height, width = images.shape[1:]
+    shrink = (values / (channels * height * width)) ** 0.5
+    if shrink < 1:
+        images = F.adaptive_avg_pool2d(images, (max(1, int(height * shrink)), max(1, int(width * shrink))))
+    return images.flatten(1)
+
+
+def textures(images: Tensor) -> Tensor:
+    """Brightness, contrast and edge strength at three scales: what blur, noise and codecs change."""
+    flat = images.flatten(2)
+    parts = [flat.mean(2), flat.std(2, correction=0), flat.amin(2), flat.amax(2)]
+    parts.append((images - images.mean(1, keepdim=True)).abs().mean((1, 2, 3))[:, None])
+    for _ in range(3):
+        if min(images.shape[2:]) < 3:
+            break
+        grey = images.mean(1)
+        down, across = grey.diff(dim=1), grey.diff(dim=2)
+        for edges in (down, across, down.diff(dim=2)):
+            strength = edges.abs().flatten(1)
+            typical, energy = strength.sqrt().mean(1).square(), strength.square().mean(1).sqrt()
+            parts.append((torch.stack([typical, energy], 1) + 1e-4).log())
+        images = F.avg_pool2d(images, 2)
+    return torch.cat(parts, 1)
+
+
+class ImageNetInput(nn.Module):
+    """Three channels on the scale that ImageNet networks expect, from pictures in 0-1."""
+
+    def forward(self, images: Tensor) -> Tensor:
+        if images.shape[1] != 3:
+            images = images[:, :3] if images.shape[1] == 4 else images.mean(1, keepdim=True)
+        mean = images.new_tensor([0.485, 0.456, 0.406])[:, None, None]
+        spread = images.new_tensor([0.229, 0.224, 0.225])[:, None, None]
+        return (images - mean) / spread
+
+
+def pretrained_resnet18() -> nn.Module:
+    """ResNet-18 trained on ImageNet, less its classifier: pictures in 0-1 to 512 features."""
+    # Imported here because few runs need them, and torchvision is slow to load.
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from safetensors.torch import load_file
+    from torchvision.models import resnet18
+
+    file = try_to_load_from_cache(PRETRAINED, "model.safetensors")
+    try:
+        weights = file if isinstance(file, str) else hf_hub_download(PRETRAINED, "model.safetensors")
+    except Exception as error:  # The hub's client raises its HTTP library's errors as they are.
+        raise InputError(f"Cannot download {PRETRAINED} from Hugging Face: {first_line(error)}") from error
+    with torch.device("meta"):
+        network = resnet18()
+    network.load_state_dict(load_file(weights), assign=True)
+    network.fc = nn.Identity()
+    return nn.Sequential(ImageNetInput(), network)
+
+
+def embed(images: Tensor, engine: Engine) -> Tensor:
+    """Pretrained ResNet-18 features of stored pictures, which are enlarged if under 64 pixels."""
+    network = pretrained_resnet18().to(engine.device).eval()
+    white = 255 if images.dtype == torch.uint8 or images.max() > 16 else 1
+
+    def features(rows: slice) -> Tensor:
+        batch = images[rows].to(engine.device) / white
+        if min(batch.shape[2:]) < 64:
+            batch = F.interpolate(batch, scale_factor=64 / min(batch.shape[2:]), mode="bilinear")
+        return network(batch.contiguous(memory_format=torch.channels_last))
+
+    return engine.map_rows(features, len(images), 64)

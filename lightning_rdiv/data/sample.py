@@ -1,0 +1,40 @@
+"""One sample as the user gave it."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+LABEL = "label"
+
+Encoded = list[Path | bytes]
+"""Pictures that are not decoded yet."""
+
+
+@dataclass
+class Sample:
+    """A table, with or without a picture for each row. Its index is the original row number."""
+
+    name: str
+    table: pd.DataFrame
+    images: np.ndarray | Encoded | None = None
+    target: str | None = None  # set when labels came apart from the inputs, as in (x, y)
+    named: bool = True  # False when the column names are made up
+    from_array: bool = False
+    notices: list[str] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.table)
+
+    def take(self, positions: np.ndarray, name: str) -> "Sample":
+        images = self.images
+        if images is not None:
+            images = [images[i] for i in positions] if isinstance(images, list) else images[positions]
+        table = self.table.iloc[positions]
+        return Sample(name, table, images, self.target, self.named, self.from_array, self.notices)
+
+
+def name_key(name: object) -> str:
+    """Column names match whatever their case and outer spaces."""
+    return str(name).strip().casefold()

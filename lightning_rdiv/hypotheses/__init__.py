@@ -1,0 +1,1 @@
+"""Models that give one loss for each row."""

@@ -1,0 +1,29 @@
+"""Turns the user's own model into a hypothesis."""
+
+from typing import Any
+
+from torch import nn
+
+from lightning_rdiv.errors import InputError
+from lightning_rdiv.hypotheses.base import Hypothesis
+from lightning_rdiv.hypotheses.trained import Wrapped
+
+
+def as_hypothesis(model: Any, trained: bool, task: str) -> Hypothesis:
+    if isinstance(model, Hypothesis):
+        return model
+    if isinstance(model, nn.Module):
+        if not trained:
+            raise InputError(
+                "A plain torch module is scored as it is: pass trained=True. To have it fitted, "
+                "subclass lightning_rdiv.Hypothesis."
+            )
+        return Wrapped(model, task)
+    if hasattr(model, "fit") and hasattr(model, "get_params") and not isinstance(model, type):
+        from lightning_rdiv.hypotheses.estimator import Estimator  # scikit-learn is slow to import.
+
+        return Estimator(model, trained)
+    raise InputError(
+        "The hypothesis must be a name, or an instance of Hypothesis, of a torch module or of a "
+        f"scikit-learn estimator, not {type(model).__name__}."
+    )

@@ -1,0 +1,45 @@
+"""What the density models share."""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import one_hot
+
+from lightning_rdiv.data.features import thumbnails
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.hypotheses.base import Hypothesis
+from lightning_rdiv.stats.deals import row_chunks
+
+
+class Density(Hypothesis):
+    """A model of the rows themselves. Labels, if there are any, count as further columns."""
+
+    def default_folds(self, data: MergedDataModule) -> int:
+        return 0
+
+    def learn_labels(self, data: MergedDataModule) -> None:
+        self.n_classes = 0 if data.classes is None else len(data.classes)
+        self.label_scale = label_scale(data)
+
+    def points(self, batch: Tensor | tuple[Tensor, Tensor]) -> Tensor:
+        return join(batch, self.n_classes, self.label_scale)
+
+
+def label_scale(data: MergedDataModule) -> float:
+    regression = data.y is not None and data.classes is None
+    return (float(data.y.std(correction=0)) or 1.0) if regression and data.y is not None else 1.0
+
+
+def join(batch: Tensor | tuple[Tensor, Tensor], n_classes: int, scale: float) -> Tensor:
+    if isinstance(batch, Tensor):
+        return thumbnails(batch)
+    x, y = batch
+    return torch.cat([thumbnails(x), one_hot(y, n_classes) if n_classes else y[:, None] / scale], 1)
+
+
+def as_points(data: MergedDataModule) -> Tensor:
+    """All rows as one table: pictures as thumbnails, labels as further columns."""
+    if data.y is None and not data.holds_images:
+        return data.x
+    n_classes, scale = 0 if data.classes is None else len(data.classes), label_scale(data)
+    chunks = row_chunks(len(data), data.x[0].numel(), data.x.device)
+    return torch.cat([join(data.batch(rows), n_classes, scale) for rows in chunks])

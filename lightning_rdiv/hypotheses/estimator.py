@@ -1,0 +1,123 @@
+"""Any scikit-learn estimator as a hypothesis."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from sklearn.base import clone, is_classifier, is_regressor
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+
+from lightning_rdiv.data.features import thumbnails
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.data.reading import find_column
+from lightning_rdiv.errors import InputError, first_line, listing
+from lightning_rdiv.hypotheses.base import MAX_FIT_ROWS, Scores
+from lightning_rdiv.hypotheses.predictor import Predictor, labels_of, prediction_losses
+from lightning_rdiv.runtime.engine import Engine
+
+SCORING_BATCH = 65_536
+
+
+class Estimator(Predictor):
+    """A pipeline or a trained estimator gets the columns as they were read; others, encoded."""
+
+    def __init__(self, estimator: Any, trained: bool = False) -> None:
+        super().__init__()
+        self.estimator, self.trained = estimator, trained
+        self.task = (
+            "classification" if is_classifier(estimator) else "regression" if is_regressor(estimator) else None
+        )
+        if not self.task and not any(hasattr(estimator, name) for name in ("score_samples", "score")):
+            raise InputError(f"{type(estimator).__name__} neither predicts nor scores rows.")
+
+    def default_folds(self, data: MergedDataModule) -> int:
+        return 3
+
+    def fit(self, data: MergedDataModule, engine: Engine) -> None:
+        data = data.subset(slice(MAX_FIT_ROWS))
+        self.estimator = clone(self.estimator)
+        with self._explained():
+            self.estimator.fit(self._inputs(data), self._labels(data) if self.task else None)
+
+    def score(self, data: MergedDataModule, engine: Engine, in_sample: bool) -> Scores:
+        def outputs(rows: slice) -> torch.Tensor:
+            with self._explained():
+                values = self._outputs(data.subset(rows))
+            return torch.tensor(values, dtype=torch.float64, device=engine.device)
+
+        values = engine.map_rows(outputs, len(data), SCORING_BATCH)
+        if not self.task:
+            return Scores(values)
+        y, loss = labels_of(data), self.loss
+        if self.task == "regression":
+            y = torch.tensor(self._labels(data).astype(float), device=engine.device)
+        elif loss == "auto" and not hasattr(self.estimator, "predict_proba"):
+            loss = "error"
+        return Scores(prediction_losses(values, y, loss), values, y)
+
+    def _outputs(self, data: MergedDataModule) -> np.ndarray:
+        model, x = self.estimator, self._inputs(data)
+        if self.task == "regression":
+            return np.asarray(model.predict(x)).reshape(len(data), 1)
+        if self.task is None:
+            return -model.score_samples(x) if hasattr(model, "score_samples") else model.transform(x).min(1) ** 2
+        labels_of(data)
+        if hasattr(model, "predict_proba"):
+            probabilities = model.predict_proba(x)
+        else:
+            probabilities = np.asarray(model.predict(x))[:, None] == model.classes_
+        known = [value.strip() if isinstance(value, str) else value for value in model.classes_.tolist()]
+        place = pd.Index(known, dtype=object).get_indexer(pd.Index(data.classes, dtype=object))
+        if self.trained and (place < 0).all():
+            raise InputError(f"The model knows the classes {listing(known)}, and the data has none of them.")
+        # Classes that the data lacks go last; those that the model lacks get no probability.
+        columns = np.concatenate([place, np.setdiff1d(np.arange(len(known)), place)])
+        return np.where(columns >= 0, probabilities[:, columns], 0.0)
+
+    def _labels(self, data: MergedDataModule) -> np.ndarray:
+        y = labels_of(data).cpu().numpy()
+        if data.classes is not None:
+            return data.classes[y]
+        source = data.source
+        return y if source is None or source.labels is None else source.labels.to_numpy()[data.positions.cpu()]
+
+    def _inputs(self, data: MergedDataModule) -> Any:
+        source = data.source
+        if source is None or source.images is not None:
+            raw = self.trained and data.holds_images
+            return (data.x.flatten(1) if raw else thumbnails(data.inputs())).cpu().numpy()
+        if not self.trained and not isinstance(self.estimator, Pipeline):
+            return data.x.cpu().numpy()
+        rows = data.positions.cpu().numpy()
+        wanted = getattr(self.estimator, "feature_names_in_", None)
+        if wanted is None:
+            table = source.inputs.iloc[rows]
+            return table.to_numpy() if self.trained or source.from_array else table
+        columns = {}
+        for name in wanted:
+            found = find_column(source.given, name)
+            if found is None:
+                raise InputError(f"The model needs the column {name!r}, which the data lacks.")
+            as_read = found not in source.inputs or source.given[found].dtype.kind in "bM"
+            columns[name] = (source.given if as_read else source.inputs)[found].iloc[rows]
+        table = pd.DataFrame(columns)
+        return table.where(table.notna(), np.nan)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        name = type(self.estimator).__name__
+        try:
+            with warnings.catch_warnings():
+                warnings.filterwarnings("ignore", module="sklearn")
+                yield
+        except InputError:
+            raise
+        except NotFittedError as error:
+            raise InputError(f"{name} is not fitted, so it cannot be scored as trained.") from error
+        except (ValueError, TypeError, KeyError) as error:
+            raise InputError(f"{name} cannot use this data: {first_line(error)}") from error

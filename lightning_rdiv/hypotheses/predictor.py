@@ -1,0 +1,54 @@
+"""Hypotheses that predict a label, and the losses they are judged by."""
+
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.errors import InputError
+from lightning_rdiv.hypotheses.base import Hypothesis, Scores, scoring_batch
+from lightning_rdiv.runtime.engine import Engine
+
+MIN_PROBABILITY = 1e-7
+
+
+class Predictor(Hypothesis):
+    """Subclasses define `predict`. `loss` is log or error for classes, squared or absolute else."""
+
+    loss = "auto"
+
+    def predict(self, x: Tensor) -> Tensor:
+        """Class probabilities, `(rows, classes)`, or values, `(rows, 1)`."""
+        raise NotImplementedError
+
+    def risk(self, batch: Any) -> Tensor:
+        x, y = batch
+        return prediction_losses(self.predict(x), y, self.loss)
+
+    def score(self, data: MergedDataModule, engine: Engine, in_sample: bool) -> Scores:
+        predictions = engine.map_rows(
+            lambda rows: self.predict(data.inputs(rows)), len(data), scoring_batch(data)
+        )
+        y = labels_of(data)
+        return Scores(prediction_losses(predictions, y, self.loss), predictions, y)
+
+
+def labels_of(data: MergedDataModule) -> Tensor:
+    if data.y is None:
+        raise InputError("This hypothesis needs labels: name their column with --target, or pass (x, y).")
+    return data.y
+
+
+def prediction_losses(predictions: Tensor, y: Tensor, loss: str) -> Tensor:
+    classes = not y.is_floating_point()
+    allowed = ("log", "error") if classes else ("squared", "absolute")
+    if loss not in ("auto", *allowed):
+        task = "classification" if classes else "regression"
+        raise InputError(f"For {task} the loss is {allowed[0]} or {allowed[1]}, not {loss}.")
+    if not classes:
+        errors = predictions[:, 0] - y
+        return errors.abs() if loss == "absolute" else errors.square()
+    if loss == "error":
+        return torch.where(predictions.isnan().any(1), torch.nan, predictions.argmax(1) != y)
+    return -predictions.gather(1, y[:, None])[:, 0].clamp_min(MIN_PROBABILITY).log()

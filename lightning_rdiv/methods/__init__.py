@@ -1,0 +1,1 @@
+"""The two-sample tests, one to a file."""

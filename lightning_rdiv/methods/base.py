@@ -1,0 +1,100 @@
+"""What a two-sample method is given, and what it returns."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import ClassVar
+
+import torch
+from torch import Tensor
+
+from lightning_rdiv.data.module import MergedDataModule, Rows
+from lightning_rdiv.hypotheses.base import Hypothesis
+from lightning_rdiv.hypotheses.fitting import Fit, fit_and_score
+from lightning_rdiv.hypotheses.trained import Precomputed
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import stream
+from lightning_rdiv.settings import CompareSettings
+from lightning_rdiv.stats.deals import Deals
+from lightning_rdiv.stats.pvalues import exceedances
+
+
+@dataclass
+class Question:
+    """Do the rows of `data` that are `in_q` come from the same distribution as the others?"""
+
+    data: MergedDataModule
+    in_q: Tensor
+    hypothesis: Hypothesis
+    settings: CompareSettings
+    engine: Engine
+    give_up_above: float | None = None  # Slow methods may stop once p is sure to exceed this.
+    fixed: Fit | None = None  # the scores of a model that is not fitted here
+
+    @cached_property
+    def deals(self) -> Deals:
+        return self.deals_of(slice(None))
+
+    @property
+    def has_columns(self) -> bool:
+        """Whether the features are the user's columns, which can then be named."""
+        source = self.data.source
+        return source is not None and source.images is None and not isinstance(self.hypothesis, Precomputed)
+
+    def deals_of(self, rows: Rows) -> Deals:
+        groups = self.data.groups
+        return Deals.draw(
+            self.in_q[rows].cpu().numpy(),
+            self.settings.permutations,
+            stream(self.settings.seed, "deals"),
+            None if groups is None else groups[rows].cpu().numpy(),
+            self.engine.device,
+        )
+
+    def fit(self, data: MergedDataModule | None = None) -> Fit:
+        data = self.data if data is None else data
+        return self.fixed or fit_and_score(self.hypothesis, data, self.engine, self.settings.folds)
+
+    def in_batches(self, statistics: Callable[[slice], Tensor], size: int) -> Tensor:
+        """Evaluate a costly statistic `size` deals at a time, stopping early if that is allowed."""
+        total, parts = len(self.deals), []
+        with self.engine.bar("Permutations", total) as bar:
+            for start in range(0, total, size):
+                parts.append(statistics(slice(start, min(start + size, total))))
+                bar.update(len(parts[-1]))
+                level = self.give_up_above
+                if level is not None and 1 + exceedances(torch.cat(parts)) > level * total:
+                    break
+        return torch.cat(parts)
+
+
+@dataclass
+class Outcome:
+    """A statistic for each deal, the observed one first; larger is more extreme."""
+
+    statistics: Tensor
+    losses: Tensor | None = None  # of each merged row, if one model was fitted on them all
+    views: dict[str, float] = field(default_factory=dict)  # adjusted p-values
+    column_p_values: dict[str, float] | None = None
+    typicality: Tensor | None = None  # high for rows typical of q, low for those typical of p
+
+
+@dataclass
+class Method:
+    """A two-sample test. Subclasses are dataclasses, whose fields are their config keys."""
+
+    uses_hypothesis: ClassVar[bool] = False
+    max_rows: ClassVar[int | None] = None  # in both samples together
+
+    def test(self, question: Question) -> Outcome:
+        raise NotImplementedError
+
+    def default_hypothesis(self, data: MergedDataModule) -> str:
+        if data.y is None:
+            return "vae" if data.holds_images else "gmm"
+        return "cnn" if data.holds_images else "mlp"
+
+    @property
+    def scales_inputs(self) -> bool:
+        """False for a method that wants numbers as they were given, not standardised."""
+        return True

@@ -1,0 +1,106 @@
+"""MMD with a learnt kernel: a Gaussian's width (Gretton 2012), or a deep kernel (Liu 2020)."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+from lightning_rdiv.data.features import thumbnails
+from lightning_rdiv.methods.learned import Learned, Learner, Pair, feature_network, in_chunks
+from lightning_rdiv.stats.deals import Deals
+from lightning_rdiv.stats.kernels import (
+    decay,
+    median_squared_distance,
+    mmd_power_criterion,
+    mmd_squared,
+    squared_distances,
+)
+
+WIDTH_STEPS = range(-3, 13)  # The median heuristic's rate, times 2 to these powers.
+
+
+class GaussianKernel(Learner):
+    def __init__(self, p: Tensor, q: Tensor, lr: float) -> None:
+        super().__init__()
+        self.lr = lr
+        self.log_rate = nn.Parameter(p.new_tensor(_best_log_rate(thumbnails(torch.cat([p, q])))))
+
+    def describe(self, x: Tensor) -> list[Tensor]:
+        """What the kernel needs to know about each row."""
+        return [thumbnails(x)]
+
+    def kernel(self, distances: list[Tensor]) -> Tensor:
+        return decay(distances[0], self.log_rate.exp())
+
+    def training_step(self, batch: Pair, batch_index: int) -> Tensor:
+        parts = [part.chunk(2) for part in self.describe(torch.cat(batch))]
+        blocks = [
+            self.kernel([squared_distances(part[i], part[j]) for part in parts])
+            for i, j in ((0, 0), (1, 1), (0, 1))
+        ]
+        return -mmd_power_criterion(*blocks)
+
+    def statistics(self, x: Tensor, deals: Deals) -> Tensor:
+        parts = self.describe(x)
+
+        def kernels(rows: slice, columns: slice) -> Iterator[Tensor]:
+            yield self.kernel([squared_distances(part[rows], part[columns]) for part in parts])
+
+        return mmd_squared(kernels, deals)[0][0].float()
+
+
+class DeepKernel(GaussianKernel):
+    """k = [(1 − ε) k₁(φ(x), φ(y)) + ε] k₂(x, y), with both kernels Gaussian."""
+
+    def __init__(self, p: Tensor, q: Tensor, width: int | None, lr: float) -> None:
+        super().__init__(p, q, lr)
+        self.network = feature_network(p, width)[0]
+        x = torch.cat([p, q])
+        start = -math.log(median_squared_distance(self.network(x[:: max(1, len(x) // 256)])))
+        self.log_feature_rate = nn.Parameter(p.new_tensor(start))
+        self.logit_epsilon = nn.Parameter(p.new_tensor(-5.0))
+
+    def describe(self, x: Tensor) -> list[Tensor]:
+        features = self.network(x) if self.training else in_chunks(self.network, x)
+        return [thumbnails(x), features - features.mean(0)]
+
+    def kernel(self, distances: list[Tensor]) -> Tensor:
+        epsilon = self.logit_epsilon.sigmoid()
+        deep = decay(distances[1], self.log_feature_rate.exp())
+        return ((1 - epsilon) * deep + epsilon) * super().kernel(distances)
+
+
+def _best_log_rate(x: Tensor) -> float:
+    """The criterion has many local peaks in the width, so start from the best of a grid."""
+    p, q = x.chunk(2)
+    distances = [squared_distances(a, b) for a, b in ((p, p), (q, q), (p, q))]
+    rates = [2.0**step / median_squared_distance(x) for step in WIDTH_STEPS]
+    return math.log(max(rates, key=lambda rate: float(mmd_power_criterion(*(decay(d, rate) for d in distances)))))
+
+
+@dataclass
+class MMDOptimised(Learned):
+    """The width maximises MMD² over its standard deviation."""
+
+    epochs: int = 20
+    batch_size: int = 500
+
+    max_rows = 40_000
+
+    def learner(self, p: Tensor, q: Tensor) -> Learner:
+        return GaussianKernel(p, q, self.lr)
+
+
+@dataclass
+class MMDDeep(Learned):
+    """The network, both widths and ε maximise MMD² over its standard deviation."""
+
+    width: int | None = None
+    lr: float = 1e-3
+
+    max_rows = 40_000
+
+    def learner(self, p: Tensor, q: Tensor) -> Learner:
+        return DeepKernel(p, q, self.width, self.lr)

@@ -1,0 +1,31 @@
+"""Views of one loss for each row, which is all that some hypotheses offer."""
+
+import torch
+from torch import Tensor
+
+from lightning_rdiv.methods.views.gaps import Gaps, Views
+from lightning_rdiv.stats.deals import Deals
+from lightning_rdiv.stats.transforms import normal_scores
+
+TOP_TENTH = 1.28
+
+
+def risk_view(losses: Tensor, deals: Deals, weight: float) -> Views:
+    """The paper's statistic, standardised."""
+    return {"risk gap": (weight, Gaps(_centred(losses), deals).total())}
+
+
+def loss_shape_views(losses: Tensor, deals: Deals) -> Views:
+    z = normal_scores(_centred(losses))
+    gaps = Gaps(torch.cat([z, (z - TOP_TENTH).clamp_min(0), z.square()], 1), deals)
+    return {
+        "typical loss": (2.0, gaps.total(slice(0, 1))),
+        "highest losses": (1.0, gaps.total(slice(1, 2))),
+        "spread of the loss": (0.5, gaps.total(slice(2, 3))),
+    }
+
+
+def _centred(losses: Tensor) -> Tensor:
+    """Scaled in float64 first, so that neither a huge nor a tiny loss is lost to float32."""
+    centred = losses - losses[:1024].median()
+    return (centred / centred.abs().max().clamp_min(1e-300)).float()[:, None]

@@ -1,0 +1,1 @@
+"""Finding wrong labels, and training in spite of them."""

@@ -1,0 +1,139 @@
+"""The LightningModule that is pretrained and retrained on noisy labels."""
+
+import time
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import pytorch_lightning as pl
+import torch
+from torch import Tensor, distributed
+
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.errors import require_choice, require_positive
+from lightning_rdiv.hypotheses.loading import stamp
+from lightning_rdiv.hypotheses.networks import ARCHITECTURES, adapt, make_network, one_cycle
+from lightning_rdiv.noisy import augment
+from lightning_rdiv.noisy.objectives import Objective
+from lightning_rdiv.runtime.batches import Batches
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import seeded
+
+
+@dataclass
+class Training:
+    """SGD with momentum. The `steps` schedule divides the rate by 10 at a half and three quarters."""
+
+    network: str = "cnn"
+    epochs: int = 20
+    batch_size: int = 128
+    lr: float = 0.1
+    momentum: float = 0.9
+    weight_decay: float = 5e-4
+    schedule: str = "one-cycle"
+    mirror: bool = True
+    shift: bool = True
+
+    def __post_init__(self) -> None:
+        require_choice("network", self.network, ARCHITECTURES)
+        require_choice("schedule", self.schedule, ("one-cycle", "steps"))
+        require_positive(epochs=self.epochs, batch_size=self.batch_size, lr=self.lr)
+
+
+class NoisyClassifier(pl.LightningModule):
+    """Maps pictures in 0-1, or table rows, to logits.
+
+    While it trains it averages each row's logits over the epochs. That costs no further pass, and
+    shows what the network thought of a row before it learnt the row's label by heart.
+    """
+
+    def __init__(self, shape: list[int], classes: int, training: dict[str, Any]) -> None:
+        super().__init__()
+        self.save_hyperparameters()
+        self.recipe = Training(**training)
+        self.network = make_network(self.recipe.network, shape, classes)
+        self.objective: Objective | None = None
+        self.held_out: MergedDataModule | None = None
+        self.logit_sums = torch.zeros(0, classes)
+        self.accuracies: list[float] = []
+        self.loss_curve: list[float] = []
+        self.seconds = 0.0
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.network(x / 255 if x.dtype == torch.uint8 else x)
+
+    def training_step(self, batch: tuple[Tensor, Tensor], batch_index: int) -> Tensor:
+        assert self.objective is not None
+        x, rows = batch
+        if x.ndim == 4:
+            x = augment.mirror(x) if self.recipe.mirror else x
+            x = augment.shift(x) if self.recipe.shift else x
+        logits = self(x).float()
+        self._epoch_logits[rows] = logits.detach()
+        return self.objective(logits, rows)
+
+    def on_train_epoch_start(self) -> None:
+        self._epoch_logits = torch.zeros_like(self.logit_sums, device=self.device)
+        self._started = time.perf_counter()
+
+    def on_train_epoch_end(self) -> None:
+        if self.trainer.world_size > 1:
+            distributed.all_reduce(self._epoch_logits)
+        self.logit_sums += self._epoch_logits.cpu()
+        self.seconds += time.perf_counter() - self._started
+        if self.held_out is not None:
+            self.accuracies.append(self.eval().accuracy(self.held_out, Engine(self.device)))
+            self.train()
+
+    @property
+    def mean_logits(self) -> Tensor:
+        return self.logit_sums / self.recipe.epochs
+
+    def logits(self, data: MergedDataModule, engine: Engine) -> Tensor:
+        return engine.map_rows(lambda rows: self(data.x[rows]), len(data), 500)
+
+    def accuracy(self, data: MergedDataModule, engine: Engine) -> float:
+        return float((self.logits(data, engine).argmax(1) == data.y).double().mean())
+
+    def configure_optimizers(self) -> Any:
+        recipe = self.recipe
+        optimizer = torch.optim.SGD(
+            self.parameters(), recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=True
+        )
+        if recipe.schedule == "one-cycle":
+            return one_cycle(optimizer, self.trainer.estimated_stepping_batches)
+        drops = [max(1, recipe.epochs * quarters // 4) for quarters in (2, 3)]
+        return [optimizer], [torch.optim.lr_scheduler.MultiStepLR(optimizer, drops)]
+
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        history = {name: getattr(self, name) for name in ("logit_sums", "accuracies", "seconds")}
+        checkpoint.update(stamp(self), history=history)
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        vars(self).update(checkpoint["history"])
+
+
+def train_classifier(
+    data: MergedDataModule,
+    objective: Objective,
+    training: Training,
+    engine: Engine,
+    held_out: MergedDataModule | None = None,
+    checkpoint: Path | None = None,
+) -> NoisyClassifier:
+    """Train a fresh network on `data`'s inputs. `held_out` is only measured, after each epoch."""
+    assert data.classes is not None
+    with seeded(data.seed, engine.device):
+        model = NoisyClassifier(list(data.x.shape[1:]), len(data.classes), asdict(training))
+    adapt(model.to(engine.device), data.inputs(slice(2048)))
+    model.objective, model.held_out = objective, held_out
+    model.logit_sums = torch.zeros(len(data), len(data.classes))
+
+    def take(rows: Tensor) -> tuple[Tensor, Tensor]:
+        rows = rows.to(engine.device, non_blocking=True)
+        return data.inputs(rows), rows
+
+    batches = Batches(take, len(data), training.batch_size, data.seed)
+    model.loss_curve = engine.fit(model, batches, training.epochs, data.seed, data.holds_images, checkpoint)
+    model.objective = model.held_out = None
+    return model

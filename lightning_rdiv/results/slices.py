@@ -1,0 +1,73 @@
+"""Where a risk gap comes from. A description: the intervals are not adjusted for their number."""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from lightning_rdiv.data.merged import Merged
+from lightning_rdiv.stats.gaps import welch_interval
+
+MIN_ROWS = 10
+MAX_COLUMNS = 100
+MAX_LEVELS = 30
+
+
+def gaps_by_class(merged: Merged, losses: np.ndarray, confidence: float) -> list[dict[str, Any]]:
+    if merged.labels is None:
+        return []
+    return _gaps(merged, losses, confidence, merged.labels.astype(str), least=1)
+
+
+def gaps_by_slice(merged: Merged, losses: np.ndarray, confidence: float, most: int = 10) -> list[dict[str, Any]]:
+    """The categories and quarters of a column where the gap is most surely large."""
+    found = [
+        entry for column in _sliced(merged) for entry in _gaps(merged, losses, confidence, column, MIN_ROWS)
+    ]
+
+    def surely(entry: dict[str, Any]) -> float:
+        low, high = entry["interval"] or (-np.inf, np.inf)
+        return max(low, -high)
+
+    return sorted(found, key=surely, reverse=True)[:most]
+
+
+def _sliced(merged: Merged) -> Iterator[pd.Series]:
+    for name in merged.inputs.columns[:MAX_COLUMNS]:
+        column = merged.inputs[name]
+        if column.dtype.kind in "fiu" and column.nunique() > 8:
+            edges = np.unique(column.quantile([0, 0.25, 0.5, 0.75, 1]))
+            names = [f"{low:.4g} to {high:.4g}" for low, high in pairwise(edges)]
+            column = pd.cut(column, edges, labels=names, include_lowest=True, ordered=False)
+        yield column.astype(object).where(column.notna(), "missing")
+
+
+def _gaps(
+    merged: Merged, losses: np.ndarray, confidence: float, column: pd.Series, least: int
+) -> list[dict[str, Any]]:
+    codes, values = pd.factorize(column)
+    entries = []
+    for code in np.argsort(-np.bincount(codes), kind="stable")[: MAX_LEVELS if least > 1 else None]:
+        rows = codes == code
+        inside, in_q = torch.from_numpy(losses[rows]), torch.from_numpy(merged.side[rows] == 1)
+        if min(int(in_q.sum()), int((~in_q).sum())) < least:
+            continue
+        groups = None if merged.groups is None else torch.from_numpy(merged.groups[rows])
+        risk_p, risk_q = float(inside[~in_q].mean()), float(inside[in_q].mean())
+        interval = welch_interval(inside, in_q, confidence, groups)
+        entries.append(
+            {
+                "column": column.name,
+                "value": str(values[code]),
+                "n_p": int((~in_q).sum()),
+                "n_q": int(in_q.sum()),
+                "risk_p": risk_p,
+                "risk_q": risk_q,
+                "gap": risk_q - risk_p,
+                "interval": interval and list(interval),
+            }
+        )
+    return sorted(entries, key=lambda entry: -entry["gap"])

@@ -1,0 +1,1 @@
+"""Statistics on tensors. Nothing here knows about files, models or training."""

@@ -1,0 +1,167 @@
+"""The permutation engine: many ways to deal the merged rows into two samples."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.nn.functional import embedding_bag
+
+MAX_UNITS = 4096  # Above this many, rows are dealt in blocks.
+MIN_BLOCKS = 100  # The smaller sample keeps at least this many blocks.
+DENSE_CELLS = 2**24  # The largest deals × units matrix that is worth building.
+CHUNK_CELLS = 2**20  # Per-row values are computed this many at a time, to stay in cache.
+
+_STAYS_LARGE, _STAYS_SMALL, _FIRST_DEALT = 0, 1, 2
+
+Features = Callable[[slice], Tensor]
+"""Per-row values, `(rows, k)`, for a slice of the merged rows."""
+
+
+@dataclass(frozen=True)
+class Deals:
+    """The observed split, as deal 0, and random ones after it.
+
+    What is dealt is a *unit*: a row, a group, or a block of either. Only the units that go to the
+    smaller sample are stored, so memory does not grow with permutations × rows.
+    """
+
+    unit: Tensor  # (rows,) the unit of each row
+    members: Tensor  # (deals, m) the units in the smaller sample
+    n_units: int
+    q_is_smaller: bool
+
+    @classmethod
+    def draw(
+        cls,
+        in_q: NDArray[np.bool_],
+        permutations: int,
+        rng: np.random.Generator,
+        groups: NDArray[np.int64] | None = None,
+        device: torch.device | None = None,
+    ) -> "Deals":
+        """Deal at random. A group found in both samples has its two parts swapped or left."""
+        q_is_smaller = bool(2 * in_q.sum() <= len(in_q))
+        groups = np.arange(len(in_q)) if groups is None else groups
+        unit, small, large, pairs = _form_units(groups, in_q == q_is_smaller, rng)
+
+        picks = [rng.choice(small + large, small, False, shuffle=False) for _ in range(permutations)]
+        swaps = rng.integers(2, size=(permutations + 1, pairs))
+        swaps[0] = 0
+        members = np.hstack(
+            [
+                np.full((permutations + 1, 1), _STAYS_SMALL),
+                _FIRST_DEALT + np.vstack([np.arange(small), *picks]),
+                _FIRST_DEALT + small + large + np.arange(pairs) + pairs * swaps,
+            ]
+        )
+        n_units = _FIRST_DEALT + small + large + 2 * pairs
+        if n_units > members.size:
+            # Against a tiny sample most units never move, so they can be summed as one.
+            moved = np.unique(members)
+            renumbered = np.full(n_units, _STAYS_LARGE)
+            renumbered[moved] = 1 + np.arange(len(moved))
+            unit, members, n_units = renumbered[unit], renumbered[members], 1 + len(moved)
+        unit_of_row, dealt = (torch.as_tensor(a, device=device) for a in (unit, members))
+        return cls(unit_of_row, dealt, n_units, q_is_smaller)
+
+    def __len__(self) -> int:
+        return len(self.members)
+
+    @property
+    def rows(self) -> int:
+        return len(self.unit)
+
+    @cached_property
+    def unit_sizes(self) -> Tensor:
+        return torch.bincount(self.unit, minlength=self.n_units).double()
+
+    @cached_property
+    def q_sizes(self) -> Tensor:
+        """Rows in q, for each deal. It varies when groups differ in size."""
+        return self.q_sums(self.unit_sizes[:, None])[:, 0]
+
+    @property
+    def p_sizes(self) -> Tensor:
+        return self.rows - self.q_sizes
+
+    @cached_property
+    def _dense(self) -> Tensor:
+        empty = torch.zeros(len(self), self.n_units, device=self.unit.device)
+        return empty.scatter_(1, self.members, 1.0)
+
+    def masks(self, deals: slice = slice(None)) -> Tensor:
+        """`(deals, rows)`, true where a row is in q. For methods that are quadratic anyway."""
+        members = self.members[deals]
+        units = torch.zeros(len(members), self.n_units, dtype=torch.bool, device=members.device)
+        return units.scatter_(1, members, True)[:, self.unit] == self.q_is_smaller
+
+    def pool(self, values: Tensor | Features) -> Tensor:
+        """Sum per-row values within each unit: `(units, k)`."""
+        features = values.__getitem__ if isinstance(values, Tensor) else values
+        first = features(slice(0, 256))
+        totals = first.new_zeros(self.n_units, first.shape[1]).index_add_(0, self.unit[:256], first)
+        for rows in row_chunks(self.rows, first.shape[1], first.device, start=256):
+            totals.index_add_(0, self.unit[rows], features(rows))
+        return totals
+
+    def q_sums(self, totals: Tensor) -> Tensor:
+        """Sum unit totals over q, for each deal: `(deals, k)`."""
+        if totals.shape[1] <= 2:
+            smaller = totals[self.members].sum(1)
+        elif len(self) * self.n_units <= DENSE_CELLS:
+            smaller = self._dense.to(totals.dtype) @ totals
+        else:
+            smaller = embedding_bag(self.members, totals.contiguous(), mode="sum")
+        return smaller if self.q_is_smaller else totals.sum(0) - smaller
+
+    def centre(self, totals: Tensor) -> Tensor:
+        """Unit totals of the same values less their merged mean."""
+        sizes = self.unit_sizes.to(totals.dtype)
+        return torch.addr(totals, sizes, totals.sum(0) / self.rows, alpha=-1)
+
+    def mean_gaps(self, values: Tensor) -> Tensor:
+        """Mean over q less mean over p of one value a row, for each deal."""
+        # Subtracting one of the values first makes a constant exactly zero.
+        totals = self.centre(self.pool((values.double() - values[0].double())[:, None]))
+        return self.q_sums(totals)[:, 0] * self.rows / (self.p_sizes * self.q_sizes)
+
+    def scaled_gaps(self, centred: Tensor) -> Tensor:
+        """Mean gaps, scaled so that their variance over deals is that of one row's value."""
+        factor = (self.rows / (self.p_sizes * self.q_sizes)).sqrt().to(centred.dtype)
+        return self.q_sums(centred) * factor[:, None]
+
+
+def row_chunks(rows: int, width: int, device: torch.device, start: int = 0) -> list[slice]:
+    """Slices of rows that hold a cache's worth of `width` values each; more on a GPU."""
+    cells = CHUNK_CELLS * (1 if device.type == "cpu" else 64)
+    step = max(64, cells // max(width, 1))
+    return [slice(begin, min(begin + step, rows)) for begin in range(start, rows, step)]
+
+
+def _form_units(
+    groups: NDArray[np.int64], in_smaller: NDArray[np.bool_], rng: np.random.Generator
+) -> tuple[NDArray[np.int64], int, int, int]:
+    """Number the units: the smaller sample's, the larger's, then both parts of shared groups.
+
+    Blocks are formed at random, independently of any fit, which keeps the test exact.
+    """
+    part = 2 * groups + in_smaller
+    present = np.bincount(part, minlength=2 * groups.max() + 2).reshape(-1, 2) > 0
+    in_large, in_small = present.T
+    small = 2 * rng.permutation(np.flatnonzero(in_small & ~in_large)) + 1
+    large = 2 * rng.permutation(np.flatnonzero(in_large & ~in_small))
+    shared = 2 * rng.permutation(np.flatnonzero(in_small & in_large))
+    fewest = min(len(small), len(large)) + len(shared)
+    block = max(1, min(int(present.sum()) // MAX_UNITS, fewest // MIN_BLOCKS))
+
+    unit_of_part = np.tile([_STAYS_LARGE, _STAYS_SMALL], len(present))
+    first = _FIRST_DEALT
+    for parts in (small, large, shared + 1, shared):
+        whole = len(parts) // block * block
+        unit_of_part[parts[:whole]] = first + np.arange(whole) // block
+        first += whole // block
+    return unit_of_part[part], len(small) // block, len(large) // block, len(shared) // block
