@@ -64,7 +64,7 @@ def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
 
 
 def pose(
-    p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine
+    p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
 ) -> tuple[Question, Merged, dict[str, Any] | None]:
     """The question for `method`, the merged data, and the hypothesis's resolved config."""
     spec, trained = settings.hypothesis, settings.trained
@@ -84,7 +84,7 @@ def pose(
     merged = merge(samples, settings)
 
     classify = _classifies(merged, getattr(hypothesis, "task", None), settings)
-    data = MergedDataModule.encode(merged, settings.seed, engine.device, classify, method.scales_inputs)
+    data = MergedDataModule.encode(merged, settings.seed, engine.device, classify, scale)
     if settings.features == "resnet18":
         if not data.holds_images or trained:
             raise InputError("features=resnet18 needs pictures, and a hypothesis that is fitted here.")

@@ -1,12 +1,13 @@
 """YAML files, `key=value` overrides, and the components that configs name."""
 
 import inspect
+import re
 from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from dataclasses import field, fields, is_dataclass, make_dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, get_type_hints
+from typing import Any, TypeVar, get_origin, get_type_hints
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -103,6 +104,18 @@ def split_override(text: str) -> tuple[str, str]:
     return key, value
 
 
+def split_choices(text: str) -> list[str]:
+    """Split `a,b,[c,d]` at the commas that are outside brackets and quotes."""
+    parts, depth = [""], 0
+    for token in re.findall(r""" "[^"]*" | '[^']*' | . """, text, re.VERBOSE):
+        depth += (token in ("[", "{")) - (token in ("]", "}"))
+        if token == "," and depth == 0:
+            parts.append("")
+        else:
+            parts[-1] += token
+    return parts
+
+
 def parse_overrides(texts: Iterable[str]) -> Values:
     return {key: parse_value(value) for key, value in map(split_override, texts)}
 
@@ -132,7 +145,7 @@ def load_experiment(name: str, dotted: Mapping[str, Any]) -> Values:
 
 def structure(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T:
     """Check keys and types against a dataclass, and build it."""
-    _check_keys(schema, values, prefix)
+    values = _checked(schema, values, prefix)
     try:
         built: Any = OmegaConf.to_object(OmegaConf.merge(OmegaConf.structured(schema), values))
     except (OmegaConfBaseException, TypeError) as error:
@@ -141,13 +154,18 @@ def structure(schema: type[T], values: Mapping[str, Any], prefix: str = "") -> T
     return built
 
 
-def _check_keys(schema: Any, values: Mapping[str, Any], prefix: str) -> None:
+def _checked(schema: Any, values: Mapping[str, Any], prefix: str) -> Values:
+    """Refuse unknown keys, and take `a` or `a,b` for a list."""
     types = {entry.name: entry.type for entry in fields(schema)}
+    checked = dict(values)
     for key, value in values.items():
         if key not in types:
             raise unknown("config key", f"{prefix}{key}", (f"{prefix}{name}" for name in types))
         if is_dataclass(types[key]) and isinstance(value, Mapping):
-            _check_keys(types[key], value, f"{prefix}{key}.")
+            checked[key] = _checked(types[key], value, f"{prefix}{key}.")
+        elif get_origin(types[key]) in (list, tuple) and isinstance(value, str | int | float):
+            checked[key] = value.split(",") if isinstance(value, str) else [value]
+    return checked
 
 
 def resolve(group: str, spec: str | Mapping[str, Any], default: str | None = None) -> Values:

@@ -51,7 +51,7 @@ def perceptron(sizes: Sequence[int], activation: Callable[[], nn.Module] = nn.Re
     return nn.Sequential(*layers[:-1])
 
 
-def six_layer_cnn(shape: Sequence[int], outputs: int, width: int = 32) -> nn.Sequential:
+def six_layer_cnn(shape: Sequence[int], outputs: int, width: int) -> nn.Sequential:
     """Three stages of two convolutions. Pooling after the first of each halves the cost."""
     channels, side = shape[0], min(shape[1:])
     layers: list[nn.Module] = []
@@ -69,20 +69,20 @@ def six_layer_cnn(shape: Sequence[int], outputs: int, width: int = 32) -> nn.Seq
 
 
 def make_network(
-    architecture: str, shape: Sequence[int], outputs: int, hidden: Sequence[int] = (128, 64)
+    architecture: str, shape: Sequence[int], outputs: int, hidden: Sequence[int] = (128, 64), width: int = 32
 ) -> nn.Module:
     """A network for rows of this `shape`. Call `adapt` on it before training."""
     require_choice("network", architecture, ARCHITECTURES)
     if architecture in ("linear", "mlp"):
-        width = thumbnails(torch.empty(1, *shape)).shape[1]
-        stack = perceptron([width, *(hidden if architecture == "mlp" else ()), outputs])
+        columns = thumbnails(torch.empty(1, *shape)).shape[1]
+        stack = perceptron([columns, *(hidden if architecture == "mlp" else ()), outputs])
         # Table columns are scaled by the encoding, which leaves rare indicators small.
         return stack if len(shape) == 1 else nn.Sequential(Standardise(shape), Thumbnails(), stack)
     if len(shape) != 3:
         raise InputError(f"{architecture} needs pictures. For a table use mlp or linear.")
     network: nn.Module
     if architecture == "cnn":
-        network = nn.Sequential(Standardise(shape), six_layer_cnn(shape, outputs))
+        network = nn.Sequential(Standardise(shape), six_layer_cnn(shape, outputs, width))
     elif architecture == "resnet18-pretrained":
         network = nn.Sequential(pretrained_resnet18(), nn.Linear(512, outputs))
     else:

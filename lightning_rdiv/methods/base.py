@@ -93,8 +93,3 @@ class Method:
         if data.y is None:
             return "vae" if data.holds_images else "gmm"
         return "cnn" if data.holds_images else "mlp"
-
-    @property
-    def scales_inputs(self) -> bool:
-        """False for a method that wants numbers as they were given, not standardised."""
-        return True

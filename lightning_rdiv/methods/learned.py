@@ -73,10 +73,6 @@ class Learned(Method):
         """A starting point, from as many training rows of p as of q."""
         raise NotImplementedError
 
-    @property
-    def scales_inputs(self) -> bool:
-        return self._learnt is None
-
     def trained_on(self, question: Question) -> Self:
         """A copy that has learnt from these rows, unscaled, and will test on all it is given."""
         trained = copy(self)

@@ -25,6 +25,7 @@ class Training:
     """SGD with momentum. The `steps` schedule divides the rate by 10 at a half and three quarters."""
 
     network: str = "cnn"
+    width: int = 32  # of the cnn's first stage
     epochs: int = 20
     batch_size: int = 128
     lr: float = 0.1
@@ -37,7 +38,7 @@ class Training:
     def __post_init__(self) -> None:
         require_choice("network", self.network, ARCHITECTURES)
         require_choice("schedule", self.schedule, ("one-cycle", "steps"))
-        require_positive(epochs=self.epochs, batch_size=self.batch_size, lr=self.lr)
+        require_positive(width=self.width, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr)
 
 
 class NoisyClassifier(pl.LightningModule):
@@ -51,7 +52,7 @@ class NoisyClassifier(pl.LightningModule):
         super().__init__()
         self.save_hyperparameters()
         self.recipe = Training(**training)
-        self.network = make_network(self.recipe.network, shape, classes)
+        self.network = make_network(self.recipe.network, shape, classes, width=self.recipe.width)
         self.objective: Objective | None = None
         self.held_out: MergedDataModule | None = None
         self.logit_sums = torch.zeros(0, classes)

@@ -17,10 +17,11 @@ def exceedances(statistics: Tensor) -> int:
     return int((statistics[1:] >= statistics[0] - _tie_margin(statistics[0])).sum())
 
 
-def p_value(statistics: Tensor) -> float:
+def p_value(statistics: Tensor, permutations: int | None = None) -> float:
+    """If only some of `permutations` deals were evaluated, this is a lower bound."""
     if statistics.isnan().any():
         raise FloatingPointError("The test statistic is NaN, so there is no p-value.")
-    return (1 + exceedances(statistics)) / len(statistics)
+    return (1 + exceedances(statistics)) / (1 + (permutations or len(statistics) - 1))
 
 
 def rank_p_values(statistics: Tensor) -> Tensor:

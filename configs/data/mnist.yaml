@@ -1,0 +1,2 @@
+# Real digits against those of a DCGAN, which is trained once and cached.
+_target_: lightning_rdiv.data.benchmarks.mnist.GeneratedMNIST

@@ -1,0 +1,2 @@
+# One PACS domain against another, with labels.
+_target_: lightning_rdiv.data.benchmarks.pacs.PACS

@@ -1,0 +1,78 @@
+"""Takes a study or a sweep through its journal, its workers and its tracker."""
+
+import json
+import re
+import sys
+from dataclasses import asdict
+from pathlib import Path
+
+from lightning_rdiv import config
+from lightning_rdiv.cli.shared import announce
+from lightning_rdiv.errors import InputError
+from lightning_rdiv.experiments.journal import Journal, open_journal
+from lightning_rdiv.experiments.records import RESULTS_FORMAT, Record
+from lightning_rdiv.experiments.runner import Runner
+from lightning_rdiv.experiments.study import Study
+from lightning_rdiv.experiments.sweep import Sweep
+from lightning_rdiv.reports.folder import as_text, write_report
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.ranks import is_main_process
+from lightning_rdiv.tracking.store import HOME
+from lightning_rdiv.tracking.studies import RESULTS, study_run
+from lightning_rdiv.tracking.tracker import Tracker
+
+
+def launch(job: Study | Sweep, study: Study, tracker: Tracker, resume: bool) -> int:
+    """`study` is the job itself, or the base of a sweep."""
+    engine = Engine.of(study, progress=is_main_process())
+    if study.trainer.distributed and study.parallel.address:
+        raise InputError("Use either DDP (trainer.devices) or a Dask cluster (parallel.address).")
+    workers = 1 if study.trainer.distributed else study.parallel.worker_count(engine.device)
+    identity = job.identity(engine)
+    name = " ".join(filter(None, [study.name, study.preset, "sweep" if job is not study else None]))
+    tags = {"rdiv.preset": study.preset or "", "rdiv.data": identity["data"]}
+    # A resume may change these, and MLflow lets no parameter change.
+    params = {key: value for key, value in asdict(study).items() if key not in ("parallel", "tracking", "search", "preset")}
+
+    root = HOME / "journal" / re.sub(r"[^\w-]", "_", study.name)
+    with open_journal(root, identity, resume) as journal, study_run(tracker, name, journal, tags) as run:
+        if resume and not journal.resumed:
+            _say("No earlier attempt has this config and this data, so a new one starts.")
+        tracker.log(run.run_id, params, {}, {})
+        results = []
+        for result in job.run(Runner(journal, study.parallel, workers, engine.progress)):
+            results.append(result)
+            run.log_cell(result)
+        if not is_main_process():
+            return 0
+        summary = {"format_version": RESULTS_FORMAT, **job.summary(results)}
+        tracker.log_files(run.run_id, _write_results(summary, journal))
+        tracker.log(run.run_id, {}, summary["metrics"], summary["curves"])
+        tracker.tag(run.run_id, "rdiv.results", "true")
+    return _conclude(summary, journal, tracker, run.run_id)
+
+
+def _write_results(summary: Record, journal: Journal) -> list[Path]:
+    files = [journal.write(RESULTS, json.dumps(summary)), journal.write("config.yaml", config.to_yaml(summary["config"]))]
+    if summary.get("best_config"):
+        files.append(journal.write("best.yaml", config.to_yaml(summary["best_config"])))
+    return files + write_report(summary, journal.folder / "report")
+
+
+def _conclude(summary: Record, journal: Journal, tracker: Tracker, run_id: str | None) -> int:
+    print(as_text(summary))
+    if summary.get("best_config"):
+        print(f"Run the best config with: rdiv run {journal.folder / 'best.yaml'}")
+    failed = [cell for cell in summary["cells"] if cell["error"] is not None]
+    for cell in failed:
+        _say(f"Failed: {cell['name']}: {cell['error']}")
+    _say(f"Results, tables and figures are in {journal.folder}")
+    if tracker.failed:
+        _say("They are not all in MLflow. Once it is back, add --resume to upload them.")
+    announce(tracker, run_id)
+    return 1 if failed else 0
+
+
+def _say(text: str) -> None:
+    if is_main_process():
+        print(text, file=sys.stderr)

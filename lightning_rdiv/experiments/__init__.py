@@ -1,0 +1,1 @@
+"""Studies and sweeps. They yield plain records and know nothing of tracking."""

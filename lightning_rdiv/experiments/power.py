@@ -1,0 +1,198 @@
+"""The power study: how often each method rejects, and how often it does with nothing to find."""
+
+import math
+import time
+from dataclasses import dataclass, field, replace
+from functools import partial
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv import config
+from lightning_rdiv.comparing import choose_method, pose
+from lightning_rdiv.data.benchmarks.source import Source
+from lightning_rdiv.errors import InputError, require_choice, require_positive
+from lightning_rdiv.experiments.records import Cell, CellResult, Curve, Record, Task
+from lightning_rdiv.experiments.study import Study
+from lightning_rdiv.methods.learned import Learned
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import derive, stream
+from lightning_rdiv.settings import CompareSettings, check_level
+from lightning_rdiv.stats.proportions import exact_interval, standard_error
+from lightning_rdiv.stats.pvalues import p_value
+
+TESTS_PER_TASK = 25
+
+
+@dataclass
+class Contender:
+    """A method as the study runs it."""
+
+    settings: CompareSettings
+    tests: int
+    reserves: bool  # Rows are set aside for training, so that all methods draw from the same rest.
+    trains_apart: bool
+
+
+@dataclass
+class PowerStudy(Study):
+    """Each cell is a variant of the data, a size and a method, with `repeats` × `tests` tests.
+
+    `options` holds each method's own keys, and may give it another `hypothesis`, `folds`, `tests`
+    or `permutations`. With `name` among them, the entry in `methods` is just a label.
+    """
+
+    data: Any = "blob"
+    variants: list[Any] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=lambda: [100])
+    methods: list[str] = field(default_factory=lambda: ["rdiv", "rdiv-fuse"])
+    options: dict[str, Any] = field(default_factory=dict)
+    hypothesis: Any = None
+    budget: str = "split"
+    repeats: int = 10
+    tests: int = 100
+    permutations: int = 99
+    alphas: list[float] = field(default_factory=lambda: [0.05])
+
+    headline_keys = ("power", "false_alarms", "seconds_per_test")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("budget", self.budget, ("split", "extra"))
+        for key in ("sizes", "methods", "alphas"):
+            values = getattr(self, key)
+            if not values or len(set(values)) < len(values):
+                raise InputError(f"{key} needs at least one entry, and none twice.")
+        require_positive(repeats=self.repeats, tests=self.tests, sizes=min(self.sizes))
+
+    def prepare(self, engine: Engine) -> str:
+        for label in {*self.methods, *self.options}:
+            self._contender(label)
+        fingerprints = []
+        for variant in self.variants or [{}]:
+            source, rng = self._source(variant), stream(self.seed, "check")
+            fingerprints.append(source.prepare(engine))
+            if self.budget == "extra":
+                source = source.reserve(max(self.sizes), rng)[1]
+            for null in (False, True):
+                source.draw(max(self.sizes), rng, null)
+        return "-".join(fingerprints)
+
+    def cells(self, folder: Path) -> list[Cell]:
+        contenders = {label: self._contender(label) for label in self.methods}
+        cells = []
+        for variant, size, label in product(self.variants or [{}], self.sizes, self.methods):
+            where = " ".join(f"{key}={value}" for key, value in variant.items())
+            name = f"{label} n={size} {where}".strip()
+            contender, source = contenders[label], self._source(variant)
+            step = contender.tests if contender.trains_apart else TESTS_PER_TASK
+            tasks = []
+            for repeat, start in product(range(self.repeats), range(0, contender.tests, step)):
+                tests = range(start, min(start + step, contender.tests))
+                seed = derive(self.seed, where, size, repeat)  # The method plays no part in the draws.
+                run = partial(_run_tests, source, size, contender, seed, repeat, tests, max(self.alphas))
+                tasks.append(Task(f"{name}/{repeat}/{start}", run))
+            params = {"method": label, "n": size, "variant": variant, "budget": self.budget}
+            cells.append(Cell(name, params, tasks, self._summarise))
+        return cells
+
+    def headline(self, results: list[CellResult]) -> dict[str, float]:
+        return {
+            key: float(np.mean([result.metrics[key] for result in results]))
+            for key in self.headline_keys
+        }
+
+    def curves(self, results: list[CellResult]) -> dict[str, Curve]:
+        curves: dict[str, Curve] = {}
+        for result, metric in product(results, ("power", "false_alarms")):
+            params = result.params
+            key = "/".join([metric, params["method"], *map(str, params["variant"].values())])
+            curves.setdefault(key, []).append((params["n"], result.metrics[metric]))
+        return curves
+
+    def _source(self, variant: Any) -> Source:
+        if not isinstance(variant, dict):
+            raise InputError("Each of variants must give keys of the data, as in {dim: 5}.")
+        return config.build("data", config.overlay({"data": self.data}, {"data": variant})["data"])[0]
+
+    def _contender(self, label: str) -> Contender:
+        options = {"name": label, **self.options.get(label, {})}
+        tests, folds = options.pop("tests", self.tests), options.pop("folds", None)
+        permutations = options.pop("permutations", self.permutations)
+        hypothesis = options.pop("hypothesis", self.hypothesis)
+        require_positive(tests=tests)
+        for alpha in self.alphas:
+            check_level(alpha, permutations)
+        settings = CompareSettings(
+            method=options, alpha=max(self.alphas), permutations=permutations, folds=folds, **self.run_settings()
+        )
+        method = choose_method(settings)[0]
+        if method.uses_hypothesis and hypothesis is not None:
+            config.build("hypothesis", hypothesis)
+            settings.hypothesis = hypothesis
+        extra = self.budget == "extra"
+        return Contender(settings, tests, extra, extra and isinstance(method, Learned))
+
+    def _summarise(self, records: list[Record]) -> CellResult:
+        rows = [row for record in records for row in record["tests"]]
+        table = pd.DataFrame(rows)
+        metrics = {"tests": len(table) / 2, "seconds_per_test": table["seconds"][~table["null"]].mean()}
+        for alpha, (name, null) in product(self.alphas, (("power", False), ("false_alarms", True))):
+            tests = table[table["null"] == null]
+            rate = rejection_rate(tests["p_value"] <= alpha, tests["repeat"], tests["shared_model"].any())
+            names = [f"{name}_at_{alpha:g}", *([name] if alpha == self.alphas[0] else [])]
+            metrics |= {f"{key}{suffix}": value for key in names for suffix, value in rate.items()}
+        return CellResult(metrics={key: float(value) for key, value in metrics.items()}, table=rows)
+
+
+def rejection_rate(rejected: pd.Series, repeat: pd.Series, shared_model: bool) -> dict[str, float]:
+    """The rate, its standard error and 95% interval, by metric suffix.
+
+    Tests that share a trained model are not independent, so the spread between repeats counts.
+    """
+    rate, count = float(rejected.mean()), float(len(rejected))
+    error = standard_error(rate, count)
+    between = float(rejected.groupby(repeat).mean().sem()) if shared_model else math.nan
+    if between > error:
+        count, error = count * (error / between) ** 2, between
+    low, high = exact_interval(rate, count)
+    return {"": rate, "_se": error, "_low": low, "_high": high}
+
+
+def _run_tests(
+    source: Source, size: int, contender: Contender, seed: int, repeat: int, tests: range, level: float
+) -> Record:
+    settings = contender.settings
+    method, engine = choose_method(settings)[0], Engine.of(settings)
+    training_seconds = 0.0
+    if contender.reserves:
+        pair, source = source.reserve(size, stream(seed, "reserve"))
+    if contender.trains_apart:
+        assert isinstance(method, Learned)
+        started = time.perf_counter()
+        method = method.trained_on(pose(*pair, method, replace(settings, seed=seed), engine, scale=False)[0])
+        training_seconds = time.perf_counter() - started
+
+    rows = []
+    for test, null in product(tests, (False, True)):
+        p, q = source.draw(size, stream(seed, test, null), null)
+        started = time.perf_counter()
+        own = replace(settings, seed=derive(seed, test, null, "test"))
+        question = pose(p, q, method, own, engine, scale=not contender.trains_apart)[0]
+        question.give_up_above = level
+        statistics = method.test(question).statistics
+        rows.append(
+            {
+                "repeat": repeat,
+                "test": test,
+                "null": null,
+                "p_value": p_value(statistics, settings.permutations),
+                "censored": len(statistics) <= settings.permutations,
+                "shared_model": contender.trains_apart,
+                "seconds": time.perf_counter() - started + training_seconds / len(tests),
+            }
+        )
+    return {"tests": rows}

@@ -1,0 +1,44 @@
+"""Computes cells, taking from the journal whatever is already done."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tqdm import tqdm
+
+from lightning_rdiv.experiments.journal import Journal
+from lightning_rdiv.experiments.parallel import ParallelSettings, execute
+from lightning_rdiv.experiments.records import Cell, CellResult
+
+
+@dataclass
+class Runner:
+    journal: Journal
+    parallel: ParallelSettings
+    workers: int = 1
+    progress: bool = False
+
+    def run(self, cells: list[Cell]) -> Iterator[CellResult]:
+        """Yield each cell as soon as its tasks are done. Failed tasks run again on a resume."""
+        tasks = {task.key: task for cell in cells for task in cell.tasks}
+        records = {key: record for key in tasks if (record := self.journal.get(key)) is not None}
+        waiting: dict[str, list[Cell]] = defaultdict(list)
+
+        def finished(candidates: list[Cell]) -> Iterator[CellResult]:
+            for cell in candidates:
+                if all(task.key in records for task in cell.tasks):
+                    yield cell.result([records[task.key] for task in cell.tasks])
+
+        for cell in cells:
+            for task in cell.tasks:
+                waiting[task.key].append(cell)
+        yield from finished(cells)
+        pending = [task for key, task in tasks.items() if key not in records]
+        quiet = not self.progress
+        with tqdm(total=len(tasks), initial=len(records), unit="task", leave=False, disable=quiet) as bar:
+            for key, record in execute(pending, self.workers, self.parallel):
+                if "error" not in record:
+                    self.journal.put(key, record)
+                records[key] = record
+                bar.update()
+                yield from finished(waiting[key])

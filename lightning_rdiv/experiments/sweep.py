@@ -1,0 +1,144 @@
+"""A grid or an Optuna search over any study's config."""
+
+import math
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from lightning_rdiv import config
+from lightning_rdiv.errors import InputError, unknown
+from lightning_rdiv.experiments.journal import digest
+from lightning_rdiv.experiments.kinds import make_study
+from lightning_rdiv.experiments.records import Cell, CellResult, Record, Task
+from lightning_rdiv.experiments.runner import Runner
+from lightning_rdiv.experiments.study import Study
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import derive
+
+RECHECK = "winner on fresh seeds"
+MAX_TRIALS = 10_000
+
+
+class Sweep:
+    """Each trial is one cell, whose metrics are its study's headline."""
+
+    def __init__(self, values: Record, grid: dict[str, list[Any]]) -> None:
+        self.values, self.grid = values, grid
+        self.base = make_study(config.override(values, {key: choices[0] for key, choices in grid.items()}))
+        search = self.base.search
+        if not grid and not search.space:
+            raise InputError("There is nothing to sweep. Give key=a,b,c, or search.space in the YAML file.")
+        if math.prod(map(len, grid.values())) > MAX_TRIALS:
+            raise InputError(f"The grid has more than {MAX_TRIALS:,} trials. Use search.space instead.")
+        self.metric = search.metric or self.base.headline_keys[0]
+        self.minimise = search.minimise
+        if self.minimise is None:
+            self.minimise = self.metric in ("false_alarms", "seconds_per_test") or self.base.minimise
+        self.engine = Engine.of(self.base)
+
+    def identity(self, engine: Engine) -> Record:
+        """Checks each point of the grid, or the edges of the search space, before any runs."""
+        space = self.base.search.space
+        edges = [{key: value} for key, entry in space.items() for value in _edges(key, entry)]
+        studies = [self._study(point) for point in (self._grid_points() if self.grid else edges)]
+        if self.metric not in self.base.headline_keys:
+            raise unknown("search.metric", self.metric, self.base.headline_keys)
+        return {
+            "trials": [study.identity(engine) for study in studies],
+            "search": asdict(self.base.search),
+            "data": "",
+        }
+
+    def run(self, runner: Runner) -> Iterator[CellResult]:
+        results: list[CellResult] = []
+        for batch in [self._grid_points()] if self.grid else self._proposals(results):
+            names = (f"trial {number}" for number in range(len(results), len(results) + len(batch)))
+            cells = [self._cell(name, point, runner.journal.folder) for name, point in zip(names, batch, strict=True)]
+            for result in runner.run(cells):
+                results.append(result)
+                yield result
+        if ranked := self._ranked(results):
+            point = ranked[0].params
+            fresh = {**point, "seed": derive(self._study(point).seed, "recheck") % 2**31}
+            yield from runner.run([self._cell(RECHECK, fresh, runner.journal.folder)])
+
+    def summary(self, results: list[CellResult]) -> Record:
+        ranked = self._ranked(results)
+        rest = [result for result in results if result.error is not None or result.name == RECHECK]
+        metrics = {f"best/{key}": value for result in ranked[:1] for key, value in result.metrics.items()}
+        metrics |= {f"fresh/{key}": value for result in rest for key, value in result.metrics.items()}
+        return {
+            "study": "sweep",
+            "config": asdict(self.base),
+            "metric": self.metric,
+            "best_config": asdict(self._study(ranked[0].params)) if ranked else None,
+            "metrics": metrics,
+            "curves": {},
+            "cells": [asdict(result) for result in (*ranked, *sorted(rest, key=lambda result: result.name))],
+        }
+
+    def _grid_points(self) -> list[Record]:
+        return [dict(zip(self.grid, point, strict=True)) for point in product(*self.grid.values())]
+
+    def _proposals(self, results: list[CellResult]) -> Iterator[list[Record]]:
+        """Seeded, and told results in trial order, so a resumed search proposes the same points."""
+        import optuna  # Slow to import.
+
+        search = self.base.search
+        optuna.logging.set_verbosity(optuna.logging.ERROR)
+        sampler = optuna.samplers.TPESampler(seed=self.base.seed % 2**32, constant_liar=True)
+        study = optuna.create_study(direction="minimize" if self.minimise else "maximize", sampler=sampler)
+        for start in range(0, search.trials, search.batch):
+            trials = [study.ask() for _ in range(min(search.batch, search.trials - start))]
+            yield [{key: _suggest(trial, key, entry) for key, entry in search.space.items()} for trial in trials]
+            scores = {result.name: result.metrics.get(self.metric, math.nan) for result in results}
+            for trial in trials:
+                score = scores[f"trial {trial.number}"]
+                failed = optuna.trial.TrialState.FAIL if math.isnan(score) else None
+                study.tell(trial, None if failed else score, failed)
+
+    def _study(self, point: Record) -> Study:
+        return make_study(config.override(self.values, point))
+
+    def _cell(self, name: str, point: Record, folder: Path) -> Cell:
+        try:
+            study = self._study(point)
+            mark = digest(study.identity(self.engine))
+            inner = study.cells(folder / mark)
+        except InputError as error:
+            failure = CellResult(error=str(error))
+            return Cell(name, point, [], lambda records: failure)
+        tasks = {task.key: Task(f"{mark}/{task.key}", task.run) for cell in inner for task in cell.tasks}
+
+        def summarise(records: list[Record]) -> CellResult:
+            done = dict(zip(tasks, records, strict=True))
+            results = [cell.result([done[task.key] for task in cell.tasks]) for cell in inner]
+            table = [{"cell": result.name, **result.metrics} for result in results]
+            return CellResult(metrics=study.headline(results), curves=study.curves(results), table=table)
+
+        return Cell(name, point, list(tasks.values()), summarise)
+
+    def _ranked(self, results: list[CellResult]) -> list[CellResult]:
+        sign = 1 if self.minimise else -1
+        trials = [result for result in results if result.error is None and result.name != RECHECK]
+        return sorted(trials, key=lambda trial: (sign * trial.metrics[self.metric], int(trial.name.split()[1])))
+
+
+def _edges(key: str, entry: Any) -> list[Any]:
+    if isinstance(entry, list) and entry:
+        return entry
+    if isinstance(entry, dict) and {"low", "high"} <= set(entry) <= {"low", "high", "log"}:
+        low, high = entry["low"], entry["high"]
+        numbers = isinstance(low, int | float) and isinstance(high, int | float)
+        if numbers and low <= high and (low > 0 or not entry.get("log")):
+            return [low, high]
+    raise InputError(f"search.space.{key} must be a list of choices, or low ≤ high with log if both are positive.")
+
+
+def _suggest(trial: Any, key: str, entry: Any) -> Any:
+    if isinstance(entry, list):
+        return entry[trial.suggest_categorical(key, range(len(entry)))]
+    whole = isinstance(entry["low"], int) and isinstance(entry["high"], int)
+    return (trial.suggest_int if whole else trial.suggest_float)(key, **entry)

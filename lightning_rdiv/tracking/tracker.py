@@ -1,0 +1,170 @@
+"""Writes runs. If the store fails midway, the work goes on untracked."""
+
+import json
+import math
+import platform
+import re
+import sys
+import time
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from functools import wraps
+from importlib.metadata import version
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any, Concatenate, ParamSpec, TypeVar
+
+from lightning_rdiv import __version__
+from lightning_rdiv.errors import InputError, first_line
+from lightning_rdiv.runtime.ranks import is_main_process
+from lightning_rdiv.settings import TrackingSettings
+from lightning_rdiv.tracking import store
+
+FORMAT = 1
+MAX_PARAM_LENGTH = 6000
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _if_online(method: Callable[Concatenate["Tracker", P], T]) -> Callable[Concatenate["Tracker", P], T | None]:
+    @wraps(method)
+    def guarded(tracker: "Tracker", /, *args: P.args, **kwargs: P.kwargs) -> T | None:
+        if tracker.client is None:
+            return None
+        try:
+            return method(tracker, *args, **kwargs)
+        except Exception as error:  # No failure of the store may cost a computed result.
+            tracker.client, tracker.failed = None, True
+            print(f"Warning: tracking failed, and the work goes on without it: {first_line(error)[:300]}", file=sys.stderr)
+            return None
+
+    return guarded
+
+
+class Tracker:
+    """One MLflow experiment. With tracking off, and on other DDP ranks, every call does nothing."""
+
+    def __init__(self, settings: TrackingSettings, default_experiment: str) -> None:
+        self.name = settings.experiment or default_experiment
+        self.uri, self.failed = store.tracking_uri(), False
+        self.client: Any = None
+        self._experiment_id: str | None = None
+        if settings.enabled and is_main_process():
+            store.require_server(self.uri)
+            self.client = store.open_client(self.uri)
+
+    @property
+    def online(self) -> bool:
+        return self.client is not None
+
+    @contextmanager
+    def run(self, name: str, tags: Mapping[str, str], run_id: str | None = None, failure: str | None = None) -> Iterator[str | None]:
+        """A new run, or the one given, which is marked however the block ends.
+
+        `failure` is the cause, if the work that the run records has already failed.
+        """
+        run_id = self._start(name, tags, run_id)
+        try:
+            yield run_id
+        except BaseException as error:
+            self.tag(run_id, "error", f"{type(error).__name__}: {first_line(error)}")
+            self.end(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
+            raise
+        if failure is not None:
+            self.tag(run_id, "error", failure)
+        self.end(run_id, "FINISHED" if failure is None else "FAILED")
+
+    @_if_online
+    def _start(self, name: str, tags: Mapping[str, str], run_id: str | None) -> str:
+        if run_id is not None:
+            self.client.update_run(run_id, "RUNNING")
+            self.client.set_tag(run_id, "error", "")
+            return run_id
+        versions = {f"version.{package}": version(package) for package in ("torch", "pytorch-lightning", "mlflow", "numpy")}
+        versions |= {"version.lightning-rdiv": __version__, "version.python": platform.python_version()}
+        all_tags = {"rdiv.format": str(FORMAT), "mlflow.source.name": "rdiv", **versions, **tags}
+        return self.client.create_run(self._experiment(), tags=all_tags, run_name=name[:250]).info.run_id
+
+    @_if_online
+    def end(self, run_id: str | None, status: str) -> None:
+        self.client.set_terminated(run_id, status)
+
+    @_if_online
+    def tag(self, run_id: str | None, key: str, value: str) -> None:
+        self.client.set_tag(run_id, key, value[:5000])
+
+    @_if_online
+    def log(
+        self,
+        run_id: str | None,
+        params: Mapping[str, Any],
+        metrics: Mapping[str, float | None],
+        curves: Mapping[str, Sequence[tuple[int, float]]],
+    ) -> None:
+        from mlflow.entities import Metric, Param
+
+        now = int(time.time() * 1000)
+        points = [(key, 0, value) for key, value in metrics.items()]
+        points += [(key, step, value) for key, curve in curves.items() for step, value in curve]
+        self.client.log_batch(
+            run_id,
+            metrics=[Metric(_key(k), float(v), now, step) for k, step, v in points if v is not None and math.isfinite(v)],
+            params=[Param(_key(key), text[:MAX_PARAM_LENGTH]) for key, text in _flatten(params)],
+        )
+
+    @_if_online
+    def log_text(self, run_id: str | None, name: str, text: str) -> None:
+        self.client.log_text(run_id, text, name)
+
+    @_if_online
+    def log_files(self, run_id: str | None, paths: Sequence[Path]) -> None:
+        for path in paths:
+            if path.is_file():  # A cluster's workers keep their files on their own disks.
+                self.client.log_artifact(run_id, str(path))
+
+    @_if_online
+    def find(self, query: str) -> list[Any]:
+        """This experiment's runs that match, newest first."""
+        experiment = self.client.get_experiment_by_name(self.name)
+        runs, token = [], None
+        while experiment is not None and experiment.lifecycle_stage == "active":
+            page = self.client.search_runs([experiment.experiment_id], query, page_token=token)
+            runs += page
+            if not (token := page.token):
+                break
+        return runs
+
+    def read_text(self, run_id: str, name: str) -> str:
+        with TemporaryDirectory() as folder:
+            try:
+                return Path(self.client.download_artifacts(run_id, name, folder)).read_text("utf-8")
+            except Exception as error:
+                raise InputError(f"Cannot read {name} of run {run_id}: {first_line(error)}") from error
+
+    def _experiment(self) -> str:
+        from mlflow.exceptions import MlflowException
+
+        if self._experiment_id is None:
+            database = store.database_path(self.uri)
+            artifacts = database and (database.parent / "artifacts").as_uri()
+            if self.client.get_experiment_by_name(self.name) is None:
+                with suppress(MlflowException):  # Another process may have just created it.
+                    self.client.create_experiment(self.name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
+            experiment = self.client.get_experiment_by_name(self.name)
+            if experiment.lifecycle_stage != "active":  # A deleted one still holds its name.
+                self.client.restore_experiment(experiment.experiment_id)
+            self._experiment_id = experiment.experiment_id
+        return self._experiment_id
+
+
+def _key(name: str) -> str:
+    return re.sub(r"[^A-Za-z0-9_\-./ ]", "_", name)[:250]
+
+
+def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, Mapping):
+            yield from _flatten(value, f"{prefix}{key}.")
+        else:
+            yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, default=str)

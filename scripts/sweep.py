@@ -1,0 +1,9 @@
+#!/usr/bin/env python
+"""`rdiv sweep` as a script, for torchrun or Slurm."""
+
+import sys
+
+from lightning_rdiv.cli import main
+
+if __name__ == "__main__":
+    sys.exit(main(["sweep", *sys.argv[1:]]))
