@@ -137,5 +137,7 @@ def _shared(
         "ignore": names(ignore),
         "keep": names(keep),
         "read": config.structure(ReadSettings, read, "read.") if read else ReadSettings(),
-        "trainer": config.structure(TrainerSettings, trainer, "trainer.") if trainer else TrainerSettings(),
+        "trainer": config.structure(TrainerSettings, trainer, "trainer.")
+        if trainer
+        else TrainerSettings(),
     }

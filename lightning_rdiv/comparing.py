@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 
 from lightning_rdiv import config
 from lightning_rdiv.data.encoding import is_classification
-from lightning_rdiv.data.features import embed
+from lightning_rdiv.data.features import described_by
 from lightning_rdiv.data.merged import Merged
 from lightning_rdiv.data.merging import merge
 from lightning_rdiv.data.module import MergedDataModule
@@ -35,7 +35,9 @@ from lightning_rdiv.stats.pvalues import p_value
 ALIASES = {"c2sts-s": "c2st-s"}  # The paper's spelling.
 
 
-def run_comparison(p: Any, q: Any, settings: CompareSettings, interactive: bool = False) -> Comparison:
+def run_comparison(
+    p: Any, q: Any, settings: CompareSettings, interactive: bool = False
+) -> Comparison:
     """`interactive` shows progress, and ranks the columns whatever the method."""
     method, components = choose_method(settings)
     question, merged, hypothesis = pose(p, q, method, settings, Engine.of(settings, interactive))
@@ -59,7 +61,9 @@ def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
         raise InputError(f"The method must be a name, not {type(spec).__name__}.")
     about_the_gap = settings.refit or settings.tolerance is not None
     if (about_the_gap or settings.trained) and not isinstance(method, RDiv | RDivFuse):
-        raise InputError(f"trained, tolerance and refit go with rdiv or rdiv-fuse, not {resolved['name']}.")
+        raise InputError(
+            f"trained, tolerance and refit go with rdiv or rdiv-fuse, not {resolved['name']}."
+        )
     return config.build("method", "rdiv") if about_the_gap else (method, resolved)
 
 
@@ -71,7 +75,9 @@ def pose(
     named = spec is None or isinstance(spec, str | Mapping)
     if trained and named:
         raise InputError("trained needs the model itself as the hypothesis, or --model FILE.")
-    hypothesis = None if named else _with_loss(as_hypothesis(spec, trained, settings.task), settings)
+    hypothesis = (
+        None if named else _with_loss(as_hypothesis(spec, trained, settings.task), settings)
+    )
     resolved = {"name": type(spec).__name__}
 
     torch_model = hypothesis if isinstance(spec, torch.nn.Module) else None
@@ -85,10 +91,7 @@ def pose(
 
     classify = _classifies(merged, getattr(hypothesis, "task", None), settings)
     data = MergedDataModule.encode(merged, settings.seed, engine.device, classify, scale)
-    if settings.features == "resnet18":
-        if not data.holds_images or trained:
-            raise InputError("features=resnet18 needs pictures, and a hypothesis that is fitted here.")
-        data = data.with_inputs(embed(data.x, engine))
+    data = described_by(settings.features, data, engine)
     if hypothesis is None:
         default = method.default_hypothesis(data)
         built, resolved = config.build("hypothesis", spec or default, default)
@@ -128,7 +131,9 @@ def _refuse_too_many(method: Method, rows: int) -> None:
         )
 
 
-def _describe(outcome: Outcome, question: Question, merged: Merged, components: dict[str, Any]) -> Comparison:
+def _describe(
+    outcome: Outcome, question: Question, merged: Merged, components: dict[str, Any]
+) -> Comparison:
     settings, data, statistics = question.settings, question.data, outcome.statistics
 
     def unshuffled(values: torch.Tensor | None) -> np.ndarray | None:
@@ -139,7 +144,9 @@ def _describe(outcome: Outcome, question: Question, merged: Merged, components: 
     classified = data.classes is not None
     notices = merged.notices + comparison_notices(merged, classified)
     if settings.trained:
-        notices.append("The p-value holds only if the model was not trained on rows of either sample.")
+        notices.append(
+            "The p-value holds only if the model was not trained on rows of either sample."
+        )
     if settings.tolerance is not None:
         notices.append("The one-sided test is approximate: it takes the model as fixed.")
     if components["hypothesis"] is None and settings.hypothesis is not None:

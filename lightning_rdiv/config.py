@@ -75,7 +75,9 @@ def overlay(base: Mapping[str, Any], changes: Mapping[str, Any]) -> Values:
         if key == "trainer" and isinstance(value, str):
             value, old = load("trainer", value), None
         if key in COMPONENT_GROUPS:
-            old, value = ({"name": spec} if isinstance(spec, str) else spec for spec in (old, value))
+            old, value = (
+                {"name": spec} if isinstance(spec, str) else spec for spec in (old, value)
+            )
             if isinstance(value, dict) and isinstance(old, dict) and _replaces(value, old):
                 old = None
         nested = isinstance(value, Mapping)
@@ -88,7 +90,9 @@ def _replaces(new: Values, old: Values) -> bool:
 
 
 def parse_value(text: str) -> Any:
-    if len(text) == 1 and not text.isalnum():  # Delimiters and the like mean something else in YAML.
+    if (
+        len(text) == 1 and not text.isalnum()
+    ):  # Delimiters and the like mean something else in YAML.
         return text
     try:
         parsed: Any = OmegaConf.to_container(OmegaConf.from_dotlist([f"value={text}"]))
@@ -183,9 +187,13 @@ def resolve(group: str, spec: str | Mapping[str, Any], default: str | None = Non
     return {"name": name or target.rpartition(".")[2], TARGET: target, **vars(checked)}
 
 
-def build(group: str, spec: str | Mapping[str, Any], default: str | None = None) -> tuple[Any, Values]:
+def build(
+    group: str, spec: str | Mapping[str, Any], default: str | None = None
+) -> tuple[Any, Values]:
     """The component that `spec` names, and its resolved config."""
-    resolved = _resolve_shipped(group, spec) if spec in names(group) else resolve(group, spec, default)
+    resolved = (
+        _resolve_shipped(group, spec) if spec in names(group) else resolve(group, spec, default)
+    )
     options = {key: value for key, value in resolved.items() if key not in ("name", TARGET)}
     return import_object(resolved[TARGET])(**deepcopy(options)), deepcopy(resolved)
 
@@ -202,5 +210,7 @@ def _schema(cls: Any) -> Any:
         if parameter.kind in (parameter.VAR_POSITIONAL, parameter.VAR_KEYWORD):
             continue
         default = "???" if parameter.default is parameter.empty else parameter.default
-        entries.append((name, hints.get(name, Any), field(default_factory=partial(deepcopy, default))))
+        entries.append(
+            (name, hints.get(name, Any), field(default_factory=partial(deepcopy, default)))
+        )
     return make_dataclass(cls.__name__, entries)

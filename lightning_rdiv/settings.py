@@ -109,8 +109,10 @@ class CompareSettings(DataSettings):
         require_choice("loss", self.loss, ("auto", "log", "error", "squared", "absolute"))
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise InputError(f"tolerance must be a number, 0 or more, not {self.tolerance}.")
-        if self.trained and (self.refit or self.folds):
-            raise InputError("A trained model is scored as it is: leave out refit and folds.")
+        if self.trained and (self.refit or self.folds or self.features != "pixels"):
+            raise InputError(
+                "A trained model is scored as it is: leave out refit, folds and features."
+            )
         if self.refit and self.tolerance is not None:
             raise InputError("tolerance takes the fitted model as fixed: leave out refit.")
 

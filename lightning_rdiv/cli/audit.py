@@ -36,5 +36,12 @@ def main(arguments: Namespace) -> int:
         shared.save(arguments.report, files["report.html"])
     if tracker.online:
         metrics = {"noise_rate": audit.noise_rate, "suspects": int(audit.suspect.sum())}
-        shared.track(tracker, audit, settings, {"hypothesis": settings.hypothesis or audit.hypothesis}, metrics, files)
+        shared.track(
+            tracker,
+            audit,
+            settings,
+            {"hypothesis": settings.hypothesis or audit.hypothesis},
+            metrics,
+            files,
+        )
     return 0

@@ -32,7 +32,9 @@ def main(arguments: Namespace) -> int:
 
     with redirect_stdout(sys.stderr):  # A user's model may print.
         if arguments.model:
-            settings = replace(settings, hypothesis=load_model(arguments.model, settings.model_class), trained=True)
+            settings = replace(
+                settings, hypothesis=load_model(arguments.model, settings.model_class), trained=True
+            )
         samples: Any = paths
         if arguments.split_by:
             samples = split_sample(read_sample(paths[0], "data", settings.read), arguments.split_by)
@@ -52,5 +54,12 @@ def main(arguments: Namespace) -> int:
             shared.save(arguments.report, files["report.html"])
         names = ("p_value", "reject", "statistic", "divergence", "risk_p", "risk_q", "gap")
         components = {**result.components, "model": arguments.model, "split_by": arguments.split_by}
-        shared.track(tracker, result, settings, components, {name: getattr(result, name) for name in names}, files)
+        shared.track(
+            tracker,
+            result,
+            settings,
+            components,
+            {name: getattr(result, name) for name in names},
+            files,
+        )
     return SHIFT_FOUND if arguments.fail_on_shift and result.reject else 0

@@ -15,7 +15,14 @@ def main(arguments: Namespace) -> int:
     wines = folder / "wines.csv"
     load_wine(as_frame=True).frame.rename(columns={"target": "cultivar"}).to_csv(wines, index=False)
     steps = {
-        "Do the wines of two cultivars differ?": ["compare", str(wines), "--split-by", "cultivar=0,1", "--report", str(folder / "report.html")],
+        "Do the wines of two cultivars differ?": [
+            "compare",
+            str(wines),
+            "--split-by",
+            "cultivar=0,1",
+            "--report",
+            str(folder / "report.html"),
+        ],
         "Which test finds a subtle shift most often?": ["run", "demo"],
     }
     for question, words in steps.items():

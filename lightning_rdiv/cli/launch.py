@@ -32,10 +32,17 @@ def launch(job: Study | Sweep, study: Study, tracker: Tracker, resume: bool) -> 
     name = " ".join(filter(None, [study.name, study.preset, "sweep" if job is not study else None]))
     tags = {"rdiv.preset": study.preset or "", "rdiv.data": identity["data"]}
     # A resume may change these, and MLflow lets no parameter change.
-    params = {key: value for key, value in asdict(study).items() if key not in ("parallel", "tracking", "search", "preset")}
+    params = {
+        key: value
+        for key, value in asdict(study).items()
+        if key not in ("parallel", "tracking", "search", "preset")
+    }
 
     root = HOME / "journal" / re.sub(r"[^\w-]", "_", study.name)
-    with open_journal(root, identity, resume) as journal, study_run(tracker, name, journal, tags) as run:
+    with (
+        open_journal(root, identity, resume) as journal,
+        study_run(tracker, name, journal, tags) as run,
+    ):
         if resume and not journal.resumed:
             _say("No earlier attempt has this config and this data, so a new one starts.")
         tracker.log(run.run_id, params, {}, {})
@@ -53,7 +60,10 @@ def launch(job: Study | Sweep, study: Study, tracker: Tracker, resume: bool) -> 
 
 
 def _write_results(summary: Record, journal: Journal) -> list[Path]:
-    files = [journal.write(RESULTS, json.dumps(summary)), journal.write("config.yaml", config.to_yaml(summary["config"]))]
+    files = [
+        journal.write(RESULTS, json.dumps(summary)),
+        journal.write("config.yaml", config.to_yaml(summary["config"])),
+    ]
     if summary.get("best_config"):
         files.append(journal.write("best.yaml", config.to_yaml(summary["best_config"])))
     return files + write_report(summary, journal.folder / "report")

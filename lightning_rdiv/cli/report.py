@@ -21,7 +21,9 @@ def main(arguments: Namespace) -> int:
         except (ValueError, KeyError, TypeError):
             raise InputError(f"{name} is not the results.json of an experiment.") from None
     else:
-        values = config.load_experiment(name, {}) if name.endswith((".yaml", ".yml")) else {"name": name}
+        values = (
+            config.load_experiment(name, {}) if name.endswith((".yaml", ".yml")) else {"name": name}
+        )
         results = stored_results(experiment_tracker(values), arguments.preset, arguments.run)
     folder = arguments.out or Path("reports", Path(results["config"]["name"]).name)
     files = write_report(results, folder)

@@ -25,15 +25,21 @@ S = TypeVar("S", bound=DataSettings)
 def read_arguments(arguments: Namespace, schema: type[S]) -> tuple[list[str], S]:
     """The paths, and the settings that the flags and `key=value` words give."""
     words = arguments.words
-    overrides = [word for word in words if re.match(r"[A-Za-z_][\w.-]*=", word) and not os.path.exists(word)]
+    overrides = [
+        word for word in words if re.match(r"[A-Za-z_][\w.-]*=", word) and not os.path.exists(word)
+    ]
 
     def flags(*names: str) -> dict[str, Any]:
-        return {name: value for name in names if (value := getattr(arguments, name, None)) is not None}
+        return {
+            name: value for name in names if (value := getattr(arguments, name, None)) is not None
+        }
 
     values = config.overlay({}, flags("method", "hypothesis"))
     settings = config.structure(schema, config.override(values, config.parse_overrides(overrides)))
     # Column names go around OmegaConf, which would read `${...}` in them.
-    settings = replace(settings, **flags("target", "ignore", "keep", "group", "features", "seed", "tolerance"))
+    settings = replace(
+        settings, **flags("target", "ignore", "keep", "group", "features", "seed", "tolerance")
+    )
     return [word for word in words if word not in overrides], settings
 
 
@@ -42,7 +48,9 @@ def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | None]) 
     taken = {Path(path).expanduser().resolve() for path in inputs if path}
     for path in filter(None, outputs):
         if path.resolve() in taken:
-            raise InputError(f"{path} is already an input or output of this command. Choose another name.")
+            raise InputError(
+                f"{path} is already an input or output of this command. Choose another name."
+            )
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file.")
         taken.add(path.resolve())
@@ -77,22 +85,33 @@ def track(
     values = {**asdict(replace(settings, hypothesis=None)), **components}
     data = {
         side: {"name": sample.name, "rows": len(sample), "fingerprint": fingerprint}
-        for side, sample, fingerprint in zip("pq", samples, fingerprints(result.source), strict=False)
+        for side, sample, fingerprint in zip(
+            "pq", samples, fingerprints(result.source), strict=False
+        )
     }
-    files = {**files, "config.yaml": config.to_yaml(values), "result.json": json.dumps(result.to_dict(), indent=2)}
+    files = {
+        **files,
+        "config.yaml": config.to_yaml(values),
+        "result.json": json.dumps(result.to_dict(), indent=2),
+    }
     name = " vs ".join(Path(sample.name).name for sample in samples)
     with tracker.run(name, {"verdict": result.verdict}) as run_id, TemporaryDirectory() as folder:
         curves = {key: list(enumerate(curve)) for key, curve in result.curves.items()}
         tracker.log(run_id, {**values, "data": data}, metrics, curves)
         for file, content in files.items():
-            Path(folder, file).write_bytes(content.encode() if isinstance(content, str) else content)
+            Path(folder, file).write_bytes(
+                content.encode() if isinstance(content, str) else content
+            )
         tracker.log_files(run_id, sorted(Path(folder).iterdir()))
     announce(tracker, run_id)
 
 
 def announce(tracker: Tracker, run_id: str | None) -> None:
     if tracker.online:
-        print(f"Logged run {run_id} to the MLflow experiment {tracker.name!r}; see it with `rdiv ui`.", file=sys.stderr)
+        print(
+            f"Logged run {run_id} to the MLflow experiment {tracker.name!r}; see it with `rdiv ui`.",
+            file=sys.stderr,
+        )
 
 
 def experiment_tracker(values: Mapping[str, Any]) -> Tracker:

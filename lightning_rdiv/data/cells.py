@@ -109,7 +109,11 @@ def refuse_total_row(table: pd.DataFrame, name: str) -> None:
     values = numbers.to_numpy(float, na_value=np.nan)
     with np.errstate(invalid="ignore"):
         above = np.nansum(values[:-1], axis=0)
-        sums = np.isclose(values[-1], above, rtol=1e-4) & ((values[:-1] != 0).sum(0) > 3) & (above != 0)
+        sums = (
+            np.isclose(values[-1], above, rtol=1e-4)
+            & ((values[:-1] != 0).sum(0) > 3)
+            & (above != 0)
+        )
     words = last.drop(numbers.columns).dropna().astype(str).str.strip()
     words = words[words.str.fullmatch(_TOTAL)]
     titled = any((table[column] == last[column]).sum() == 1 for column in words.index)

@@ -13,7 +13,9 @@ from lightning_rdiv.errors import InputError, listing
 ROW_NUMBER, IDENTIFIER, DATE, FREE_TEXT = "a row number", "an id", "a date or time", "free text"
 EMPTY = "empty"
 
-_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|idx|row|unnamed: \d+)$)|[a-z]I[dD]$")
+_ID_NAME = re.compile(
+    r"(?i:(^|[\W_])(id|uuid|guid)$|^id[\W_]|^(index|idx|row|unnamed: \d+)$)|[a-z]I[dD]$"
+)
 _TIME_NAME = re.compile(r"(?i)(^|[\W_])(timestamp|datetime|date|time|ts|epoch)($|[\W_])|_at$")
 _FEW = 20
 
@@ -34,7 +36,9 @@ def match_columns(samples: list[Sample], ignored: set[str]) -> list[pd.DataFrame
             )
         keys = Counter(name_key(name) for name in first.table.columns)
         spelling = {name_key(n): n for n in first.table.columns if keys[name_key(n)] == 1}
-        table = other.table.rename(columns=lambda name, known=spelling: known.get(name_key(name), name))
+        table = other.table.rename(
+            columns=lambda name, known=spelling: known.get(name_key(name), name)
+        )
         if table.columns.has_duplicates:
             table = other.table
         for has, lacks, names in (

@@ -50,7 +50,9 @@ def encode_table(merged: Merged, order: np.ndarray, scale: bool) -> tuple[torch.
         codes, names = _categories(merged.inputs[name].to_numpy()[order])
         column_of += [place] * len(names)
         levels += names
-        limits.require_within("Encoded, the table", len(order) * len(column_of), limits.MAX_CELLS, "cells")
+        limits.require_within(
+            "Encoded, the table", len(order) * len(column_of), limits.MAX_CELLS, "cells"
+        )
         indicators.append(codes[:, None] == np.arange(len(names)))
     features = np.concatenate([values, *indicators], axis=1, dtype=np.float32)
     return torch.from_numpy(features), Layout([*numeric, *text], column_of, levels, len(numeric))
@@ -64,7 +66,9 @@ def _standardise(values: np.ndarray, gaps: np.ndarray, with_gaps: np.ndarray) ->
     values -= centre
     if len(with_gaps):
         values[gaps] = 0
-    values /= np.maximum(np.maximum(values.max(0), -values.min(0)), 1e-300)  # Squares could overflow.
+    values /= np.maximum(
+        np.maximum(values.max(0), -values.min(0)), 1e-300
+    )  # Squares could overflow.
     variance = np.einsum("ij,ij->j", values, values) / len(values) - values.mean(0) ** 2
     values /= np.sqrt(np.where(variance > 0, variance, 1))
 
@@ -95,7 +99,9 @@ def encode_labels(
     values = labels.to_numpy()[order]
     if classify:
         codes, classes = pd.factorize(values, sort=True)
-        limits.require_within(f"Column {labels.name!r}", len(classes), limits.MAX_CLASSES, "classes")
+        limits.require_within(
+            f"Column {labels.name!r}", len(classes), limits.MAX_CLASSES, "classes"
+        )
         return torch.from_numpy(codes), np.asarray(classes)
     if values.dtype.kind not in "fiub":
         raise InputError(f"Regression needs a target of numbers, and {labels.name!r} holds text.")

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError, first_line
 from lightning_rdiv.runtime.engine import Engine
 
@@ -18,7 +19,9 @@ def thumbnails(images: Tensor, values: int = THUMBNAIL_VALUES) -> Tensor:
     channels, height, width = images.shape[1:]
     shrink = (values / (channels * height * width)) ** 0.5
     if shrink < 1:
-        images = F.adaptive_avg_pool2d(images, (max(1, int(height * shrink)), max(1, int(width * shrink))))
+        images = F.adaptive_avg_pool2d(
+            images, (max(1, int(height * shrink)), max(1, int(width * shrink)))
+        )
     return images.flatten(1)
 
 
@@ -60,9 +63,13 @@ def pretrained_resnet18() -> nn.Module:
 
     file = try_to_load_from_cache(PRETRAINED, "model.safetensors")
     try:
-        weights = file if isinstance(file, str) else hf_hub_download(PRETRAINED, "model.safetensors")
+        weights = (
+            file if isinstance(file, str) else hf_hub_download(PRETRAINED, "model.safetensors")
+        )
     except Exception as error:  # The hub's client raises its HTTP library's errors as they are.
-        raise InputError(f"Cannot download {PRETRAINED} from Hugging Face: {first_line(error)}") from error
+        raise InputError(
+            f"Cannot download {PRETRAINED} from Hugging Face: {first_line(error)}"
+        ) from error
     with torch.device("meta"):
         network = resnet18()
     network.load_state_dict(load_file(weights), assign=True)
@@ -82,3 +89,12 @@ def embed(images: Tensor, engine: Engine) -> Tensor:
         return network(batch.contiguous(memory_format=torch.channels_last))
 
     return engine.map_rows(features, len(images), 64)
+
+
+def described_by(features: str, data: MergedDataModule, engine: Engine) -> MergedDataModule:
+    if features == "pixels":
+        return data
+    if not data.holds_images:
+        raise InputError(f"features={features} describes pictures, and this is a table.")
+    x = embed(data.x, engine)
+    return data.with_inputs((x - x.mean(0)) / x.var(0).mean().sqrt().clamp_min(1e-6))

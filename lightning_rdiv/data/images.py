@@ -73,7 +73,9 @@ def merge_images(samples: list[Sample], side: int | None) -> np.ndarray:
             arrays.append(decoded[: len(sample)])
             decoded = decoded[len(sample) :]
     if len({array.shape[1:] for array in arrays}) > 1:
-        shapes = " and ".join(f"{a.shape[1:]} in {s.name}" for a, s in zip(arrays, samples, strict=True))
+        shapes = " and ".join(
+            f"{a.shape[1:]} in {s.name}" for a, s in zip(arrays, samples, strict=True)
+        )
         raise InputError(f"The pictures differ in shape: {shapes}. Resize them to one.")
     floats = [array for array in arrays if array.dtype != np.uint8]
     if floats and max(array.max() for array in floats) <= 2:  # On a scale of 0 to 1, unlike uint8.
@@ -115,6 +117,8 @@ def _pixels(picture: Image.Image, mode: str, size: tuple[int, int]) -> np.ndarra
     if picture.mode == "I;16":  # `convert` would clip these to white.
         picture = Image.fromarray((np.asarray(picture) >> 8).astype(np.uint8))
     if picture.has_transparency_data:
-        picture = Image.alpha_composite(Image.new("RGBA", picture.size, "white"), picture.convert("RGBA"))
+        picture = Image.alpha_composite(
+            Image.new("RGBA", picture.size, "white"), picture.convert("RGBA")
+        )
     resized = picture.convert(mode).resize(size, Image.Resampling.BILINEAR)
     return np.atleast_3d(np.asarray(resized)).transpose(2, 0, 1)

@@ -55,7 +55,9 @@ def merge(samples: list[Sample], settings: DataSettings) -> Merged:
     merged.left_out = {name: merged.left_out[name] for name in given if name in merged.left_out}
     for name, reason in merged.left_out.items():
         if reason not in ("ignored", EMPTY):
-            merged.notices.append(f"Left out {name!r}: it looks like {reason}. --keep {name!r} keeps it.")
+            merged.notices.append(
+                f"Left out {name!r}: it looks like {reason}. --keep {name!r} keeps it."
+            )
     if not merged.inputs.shape[1]:
         why = "; ".join(f"{name!r} is {reason}" for name, reason in merged.left_out.items())
         raise InputError(f"There is no usable column{f': {why}. --keep keeps one' if why else ''}.")

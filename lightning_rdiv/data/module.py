@@ -81,7 +81,11 @@ class MergedDataModule(pl.LightningDataModule):
     def subset(self, rows: Rows, *purpose: object) -> "MergedDataModule":
         """Some of the rows, with a seed of their own for `purpose`."""
         part = copy(self)
-        part.x, part.positions, part.seed = self.x[rows], self.positions[rows], derive(self.seed, *purpose)
+        part.x, part.positions, part.seed = (
+            self.x[rows],
+            self.positions[rows],
+            derive(self.seed, *purpose),
+        )
         part.y = None if self.y is None else self.y[rows]
         part.groups = None if self.groups is None else self.groups[rows]
         return part
@@ -111,7 +115,9 @@ class MergedDataModule(pl.LightningDataModule):
                 rank = self.y.argsort(stable=True).argsort()
         else:
             distinct, group = self.groups.unique(return_inverse=True)
-            rank = torch.as_tensor(stream(self.seed, "folds").permutation(len(distinct))).to(group)[group]
+            rank = torch.as_tensor(stream(self.seed, "folds").permutation(len(distinct))).to(group)[
+                group
+            ]
         count = min(count, int(rank.max()) + 1)
         if count < 2:
             raise InputError("Out-of-fold scoring needs at least two groups.")

@@ -18,21 +18,27 @@ def comparison_notices(merged: Merged, classified: bool) -> list[str]:
     if merged.groups is None:
         notices += _dependence(merged)
     elif (count := merged.groups.max() + 1) < 10:
-        notices.append(f"With only {count} groups there are few ways to deal them, and little power.")
+        notices.append(
+            f"With only {count} groups there are few ways to deal them, and little power."
+        )
     return notices + _shared_rows(merged)
 
 
 def rare_classes(labels: pd.Series) -> list[str]:
     counts = labels.value_counts()
     rare = counts.index[counts <= 2]
-    return [f"Too few rows to learn from, one or two, in class {listing(rare)}."] if len(rare) else []
+    return (
+        [f"Too few rows to learn from, one or two, in class {listing(rare)}."] if len(rare) else []
+    )
 
 
 def _one_sided(merged: Merged, column: pd.Series, kind: str) -> list[str]:
     values = [set(column[merged.side == side].dropna().unique()) for side in (0, 1)]
     return [
         f"Only {sample.name} has the {kind} {listing(sorted(only), 4)} in {column.name!r}."
-        for sample, only in zip(merged.samples, (values[0] - values[1], values[1] - values[0]), strict=True)
+        for sample, only in zip(
+            merged.samples, (values[0] - values[1], values[1] - values[0]), strict=True
+        )
         if only
     ]
 

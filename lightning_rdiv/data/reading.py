@@ -156,7 +156,9 @@ def _read_arrays(path: Path, options: ReadSettings) -> Sample:
         limits.require_within(str(path), size, limits.MAX_FILE_BYTES, "bytes unpacked")
         keys = {key.lower(): key for key in loaded.files}
         if len(keys) != 1 and "x" not in keys:
-            raise InputError(f"{path} holds {listing(loaded.files)}. Name the inputs x, any labels y.")
+            raise InputError(
+                f"{path} holds {listing(loaded.files)}. Name the inputs x, any labels y."
+            )
         pair = "x" in keys and "y" in keys
         x = loaded[keys.get("x", loaded.files[0])]
         sample = read_sample((x, loaded[keys["y"]]) if pair else x, str(path), options)

@@ -30,7 +30,9 @@ class Sample:
     def take(self, positions: np.ndarray, name: str) -> "Sample":
         images = self.images
         if images is not None:
-            images = [images[i] for i in positions] if isinstance(images, list) else images[positions]
+            images = (
+                [images[i] for i in positions] if isinstance(images, list) else images[positions]
+            )
         table = self.table.iloc[positions]
         return Sample(name, table, images, self.target, self.named, self.from_array, self.notices)
 

@@ -48,7 +48,11 @@ def read_delimited(path: Path, options: ReadSettings) -> Sample:
                 f"Cannot read {path} as a table. {cause} Check that every row has the same number "
                 "of cells; read.encoding=latin-1 (or utf-16), read.delimiter and read.skip may help."
             ) from error
-    if width == 1 and len(table) and table.iloc[:20, 0].astype(str).str.contains("[,;\t]").mean() > 0.8:
+    if (
+        width == 1
+        and len(table)
+        and table.iloc[:20, 0].astype(str).str.contains("[,;\t]").mean() > 0.8
+    ):
         raise InputError(
             f"{path} came out as one column, so its rows probably differ in their number of cells. "
             "Mend the odd rows, or set read.delimiter, read.skip or read.footer."
@@ -56,7 +60,9 @@ def read_delimited(path: Path, options: ReadSettings) -> Sample:
     sample = Sample(str(path), table, named=header)
     if not header:
         table.columns = [f"column{i}" for i in range(width)]
-        sample.notices.append(f"{path} has no header, so its columns are column0 to column{width - 1}.")
+        sample.notices.append(
+            f"{path} has no header, so its columns are column0 to column{width - 1}."
+        )
     if skipped and options.skip is None:
         sample.notices.append(f"Skipped {skipped} line(s) above the table in {path}.")
     return sample

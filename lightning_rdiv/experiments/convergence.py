@@ -33,11 +33,18 @@ class ConvergenceStudy(Study):
         super().__post_init__()
         if len(self.p) != 2 or len(self.q) != 2:
             raise InputError("p and q are each the two parameters of a Beta distribution.")
-        require_positive(p=min(self.p), q=min(self.q), sizes=min(self.sizes, default=0), repeats=self.repeats)
+        require_positive(
+            p=min(self.p), q=min(self.q), sizes=min(self.sizes, default=0), repeats=self.repeats
+        )
 
     def cells(self, folder: Path) -> list[Cell]:
         return [
-            Cell(f"n={n}", {"n": n}, [Task(f"n={n}", partial(self._measure, n))], lambda done: CellResult(metrics=done[0]))
+            Cell(
+                f"n={n}",
+                {"n": n},
+                [Task(f"n={n}", partial(self._measure, n))],
+                lambda done: CellResult(metrics=done[0]),
+            )
             for n in self.sizes
         ]
 
@@ -46,10 +53,16 @@ class ConvergenceStudy(Study):
 
     def curves(self, results: list[CellResult]) -> dict[str, Curve]:
         keys = ("error", "error_quantile", "error_bound", "spread", "spread_bound")
-        return {f"by_n/{key}": [(result.params["n"], result.metrics[key]) for result in results] for key in keys}
+        return {
+            f"by_n/{key}": [(result.params["n"], result.metrics[key]) for result in results]
+            for key in keys
+        }
 
     def _true_gap(self, h: float) -> float:
-        risks = [(a / (a + b) - h) ** 2 + a * b / ((a + b) ** 2 * (a + b + 1)) for a, b in (self.p, self.q)]
+        risks = [
+            (a / (a + b) - h) ** 2 + a * b / ((a + b) ** 2 * (a + b + 1))
+            for a, b in (self.p, self.q)
+        ]
         return abs(risks[0] - risks[1])
 
     def _measure(self, n: int) -> Record:

@@ -37,7 +37,9 @@ class Journal:
         return json.loads(path.read_text("utf-8"))["record"] if path.exists() else None
 
     def put(self, key: str, record: Record) -> None:
-        self.write(self._path(key), json.dumps({"format_version": FORMAT, "key": key, "record": record}))
+        self.write(
+            self._path(key), json.dumps({"format_version": FORMAT, "key": key, "record": record})
+        )
 
     def write(self, name: str | Path, text: str) -> Path:
         """Write a file whole or not at all. Under DDP only the first process does."""
@@ -71,7 +73,9 @@ def open_journal(root: Path, identity: Any, resume: bool) -> Iterator[Journal]:
     try:
         lock.acquire(timeout=1)
     except Timeout:
-        raise InputError(f"This experiment is still running in another process ({folder}).") from None
+        raise InputError(
+            f"This experiment is still running in another process ({folder})."
+        ) from None
     try:
         yield Journal(folder, resumed=bool(earlier))
     finally:

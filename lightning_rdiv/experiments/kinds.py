@@ -10,7 +10,11 @@ from lightning_rdiv.experiments.noisy import NoisyStudy
 from lightning_rdiv.experiments.power import PowerStudy
 from lightning_rdiv.experiments.study import Study
 
-KINDS: dict[str, type[Study]] = {"power": PowerStudy, "noisy": NoisyStudy, "convergence": ConvergenceStudy}
+KINDS: dict[str, type[Study]] = {
+    "power": PowerStudy,
+    "noisy": NoisyStudy,
+    "convergence": ConvergenceStudy,
+}
 
 
 def make_study(values: Mapping[str, Any]) -> Study:

@@ -46,7 +46,9 @@ def execute(tasks: list[Task], workers: int, settings: ParallelSettings) -> Fini
         return _on_cluster(tasks, settings)
     if workers == 1:
         return (_attempt(task, settings.threads) for task in tasks)
-    return _surviving(tasks, workers, settings.threads, TerminatedWorkerError, initializer=_start_worker)
+    return _surviving(
+        tasks, workers, settings.threads, TerminatedWorkerError, initializer=_start_worker
+    )
 
 
 def _attempt(task: Task, threads: int | None) -> tuple[str, Record]:
@@ -61,7 +63,9 @@ def _attempt(task: Task, threads: int | None) -> tuple[str, Record]:
         torch.set_num_threads(before)
 
 
-def _surviving(tasks: list[Task], workers: int, threads: int | None, death: type[Exception], **options: Any) -> Finished:
+def _surviving(
+    tasks: list[Task], workers: int, threads: int | None, death: type[Exception], **options: Any
+) -> Finished:
     """A dead worker takes its pool down. The tasks in flight then run alone, to find the cause."""
     pending = {task.key: task for task in tasks}
 
@@ -102,7 +106,9 @@ def _on_cluster(tasks: list[Task], settings: ParallelSettings) -> Finished:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
-        raise InputError("parallel.address needs Dask. Install this package with its [dask] extra.") from None
+        raise InputError(
+            "parallel.address needs Dask. Install this package with its [dask] extra."
+        ) from None
     try:
         client = Client(settings.address, timeout=10)
     except (OSError, ValueError) as error:
@@ -111,5 +117,7 @@ def _on_cluster(tasks: list[Task], settings: ParallelSettings) -> Finished:
         slots = client.nthreads()
         if any(count > 1 for count in slots.values()):
             # Threads of one process would share torch's generator, and spoil each other's seeds.
-            raise InputError("Start each Dask worker with --nthreads 1, and use --nworkers for more.")
+            raise InputError(
+                "Start each Dask worker with --nthreads 1, and use --nworkers for more."
+            )
         yield from _surviving(tasks, max(len(slots), 2), settings.threads, KilledWorker)

@@ -92,8 +92,12 @@ class PowerStudy(Study):
             tasks = []
             for repeat, start in product(range(self.repeats), range(0, contender.tests, step)):
                 tests = range(start, min(start + step, contender.tests))
-                seed = derive(self.seed, where, size, repeat)  # The method plays no part in the draws.
-                run = partial(_run_tests, source, size, contender, seed, repeat, tests, max(self.alphas))
+                seed = derive(
+                    self.seed, where, size, repeat
+                )  # The method plays no part in the draws.
+                run = partial(
+                    _run_tests, source, size, contender, seed, repeat, tests, max(self.alphas)
+                )
                 tasks.append(Task(f"{name}/{repeat}/{start}", run))
             params = {"method": label, "n": size, "variant": variant, "budget": self.budget}
             cells.append(Cell(name, params, tasks, self._summarise))
@@ -116,7 +120,9 @@ class PowerStudy(Study):
     def _source(self, variant: Any) -> Source:
         if not isinstance(variant, dict):
             raise InputError("Each of variants must give keys of the data, as in {dim: 5}.")
-        return config.build("data", config.overlay({"data": self.data}, {"data": variant})["data"])[0]
+        return config.build("data", config.overlay({"data": self.data}, {"data": variant})["data"])[
+            0
+        ]
 
     def _contender(self, label: str) -> Contender:
         options = {"name": label, **self.options.get(label, {})}
@@ -127,7 +133,11 @@ class PowerStudy(Study):
         for alpha in self.alphas:
             check_level(alpha, permutations)
         settings = CompareSettings(
-            method=options, alpha=max(self.alphas), permutations=permutations, folds=folds, **self.run_settings()
+            method=options,
+            alpha=max(self.alphas),
+            permutations=permutations,
+            folds=folds,
+            **self.run_settings(),
         )
         method = choose_method(settings)[0]
         if method.uses_hypothesis and hypothesis is not None:
@@ -139,10 +149,15 @@ class PowerStudy(Study):
     def _summarise(self, records: list[Record]) -> CellResult:
         rows = [row for record in records for row in record["tests"]]
         table = pd.DataFrame(rows)
-        metrics = {"tests": len(table) / 2, "seconds_per_test": table["seconds"][~table["null"]].mean()}
+        metrics = {
+            "tests": len(table) / 2,
+            "seconds_per_test": table["seconds"][~table["null"]].mean(),
+        }
         for alpha, (name, null) in product(self.alphas, (("power", False), ("false_alarms", True))):
             tests = table[table["null"] == null]
-            rate = rejection_rate(tests["p_value"] <= alpha, tests["repeat"], tests["shared_model"].any())
+            rate = rejection_rate(
+                tests["p_value"] <= alpha, tests["repeat"], tests["shared_model"].any()
+            )
             names = [f"{name}_at_{alpha:g}", *([name] if alpha == self.alphas[0] else [])]
             metrics |= {f"{key}{suffix}": value for key in names for suffix, value in rate.items()}
         return CellResult(metrics={key: float(value) for key, value in metrics.items()}, table=rows)
@@ -163,7 +178,13 @@ def rejection_rate(rejected: pd.Series, repeat: pd.Series, shared_model: bool) -
 
 
 def _run_tests(
-    source: Source, size: int, contender: Contender, seed: int, repeat: int, tests: range, level: float
+    source: Source,
+    size: int,
+    contender: Contender,
+    seed: int,
+    repeat: int,
+    tests: range,
+    level: float,
 ) -> Record:
     settings = contender.settings
     method, engine = choose_method(settings)[0], Engine.of(settings)
@@ -173,7 +194,9 @@ def _run_tests(
     if contender.trains_apart:
         assert isinstance(method, Learned)
         started = time.perf_counter()
-        method = method.trained_on(pose(*pair, method, replace(settings, seed=seed), engine, scale=False)[0])
+        method = method.trained_on(
+            pose(*pair, method, replace(settings, seed=seed), engine, scale=False)[0]
+        )
         training_seconds = time.perf_counter() - started
 
     rows = []

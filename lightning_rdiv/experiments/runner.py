@@ -35,7 +35,9 @@ class Runner:
         yield from finished(cells)
         pending = [task for key, task in tasks.items() if key not in records]
         quiet = not self.progress
-        with tqdm(total=len(tasks), initial=len(records), unit="task", leave=False, disable=quiet) as bar:
+        with tqdm(
+            total=len(tasks), initial=len(records), unit="task", leave=False, disable=quiet
+        ) as bar:
             for key, record in execute(pending, self.workers, self.parallel):
                 if "error" not in record:
                     self.journal.put(key, record)

@@ -26,16 +26,24 @@ class Sweep:
 
     def __init__(self, values: Record, grid: dict[str, list[Any]]) -> None:
         self.values, self.grid = values, grid
-        self.base = make_study(config.override(values, {key: choices[0] for key, choices in grid.items()}))
+        self.base = make_study(
+            config.override(values, {key: choices[0] for key, choices in grid.items()})
+        )
         search = self.base.search
         if not grid and not search.space:
-            raise InputError("There is nothing to sweep. Give key=a,b,c, or search.space in the YAML file.")
+            raise InputError(
+                "There is nothing to sweep. Give key=a,b,c, or search.space in the YAML file."
+            )
         if math.prod(map(len, grid.values())) > MAX_TRIALS:
-            raise InputError(f"The grid has more than {MAX_TRIALS:,} trials. Use search.space instead.")
+            raise InputError(
+                f"The grid has more than {MAX_TRIALS:,} trials. Use search.space instead."
+            )
         self.metric = search.metric or self.base.headline_keys[0]
         self.minimise = search.minimise
         if self.minimise is None:
-            self.minimise = self.metric in ("false_alarms", "seconds_per_test") or self.base.minimise
+            self.minimise = (
+                self.metric in ("false_alarms", "seconds_per_test") or self.base.minimise
+            )
         self.engine = Engine.of(self.base)
 
     def identity(self, engine: Engine) -> Record:
@@ -55,7 +63,10 @@ class Sweep:
         results: list[CellResult] = []
         for batch in [self._grid_points()] if self.grid else self._proposals(results):
             names = (f"trial {number}" for number in range(len(results), len(results) + len(batch)))
-            cells = [self._cell(name, point, runner.journal.folder) for name, point in zip(names, batch, strict=True)]
+            cells = [
+                self._cell(name, point, runner.journal.folder)
+                for name, point in zip(names, batch, strict=True)
+            ]
             for result in runner.run(cells):
                 results.append(result)
                 yield result
@@ -67,8 +78,12 @@ class Sweep:
     def summary(self, results: list[CellResult]) -> Record:
         ranked = self._ranked(results)
         rest = [result for result in results if result.error is not None or result.name == RECHECK]
-        metrics = {f"best/{key}": value for result in ranked[:1] for key, value in result.metrics.items()}
-        metrics |= {f"fresh/{key}": value for result in rest for key, value in result.metrics.items()}
+        metrics = {
+            f"best/{key}": value for result in ranked[:1] for key, value in result.metrics.items()
+        }
+        metrics |= {
+            f"fresh/{key}": value for result in rest for key, value in result.metrics.items()
+        }
         return {
             "study": "sweep",
             "config": asdict(self.base),
@@ -76,7 +91,10 @@ class Sweep:
             "best_config": asdict(self._study(ranked[0].params)) if ranked else None,
             "metrics": metrics,
             "curves": {},
-            "cells": [asdict(result) for result in (*ranked, *sorted(rest, key=lambda result: result.name))],
+            "cells": [
+                asdict(result)
+                for result in (*ranked, *sorted(rest, key=lambda result: result.name))
+            ],
         }
 
     def _grid_points(self) -> list[Record]:
@@ -89,10 +107,15 @@ class Sweep:
         search = self.base.search
         optuna.logging.set_verbosity(optuna.logging.ERROR)
         sampler = optuna.samplers.TPESampler(seed=self.base.seed % 2**32, constant_liar=True)
-        study = optuna.create_study(direction="minimize" if self.minimise else "maximize", sampler=sampler)
+        study = optuna.create_study(
+            direction="minimize" if self.minimise else "maximize", sampler=sampler
+        )
         for start in range(0, search.trials, search.batch):
             trials = [study.ask() for _ in range(min(search.batch, search.trials - start))]
-            yield [{key: _suggest(trial, key, entry) for key, entry in search.space.items()} for trial in trials]
+            yield [
+                {key: _suggest(trial, key, entry) for key, entry in search.space.items()}
+                for trial in trials
+            ]
             scores = {result.name: result.metrics.get(self.metric, math.nan) for result in results}
             for trial in trials:
                 score = scores[f"trial {trial.number}"]
@@ -110,20 +133,27 @@ class Sweep:
         except InputError as error:
             failure = CellResult(error=str(error))
             return Cell(name, point, [], lambda records: failure)
-        tasks = {task.key: Task(f"{mark}/{task.key}", task.run) for cell in inner for task in cell.tasks}
+        tasks = {
+            task.key: Task(f"{mark}/{task.key}", task.run) for cell in inner for task in cell.tasks
+        }
 
         def summarise(records: list[Record]) -> CellResult:
             done = dict(zip(tasks, records, strict=True))
             results = [cell.result([done[task.key] for task in cell.tasks]) for cell in inner]
             table = [{"cell": result.name, **result.metrics} for result in results]
-            return CellResult(metrics=study.headline(results), curves=study.curves(results), table=table)
+            return CellResult(
+                metrics=study.headline(results), curves=study.curves(results), table=table
+            )
 
         return Cell(name, point, list(tasks.values()), summarise)
 
     def _ranked(self, results: list[CellResult]) -> list[CellResult]:
         sign = 1 if self.minimise else -1
         trials = [result for result in results if result.error is None and result.name != RECHECK]
-        return sorted(trials, key=lambda trial: (sign * trial.metrics[self.metric], int(trial.name.split()[1])))
+        return sorted(
+            trials,
+            key=lambda trial: (sign * trial.metrics[self.metric], int(trial.name.split()[1])),
+        )
 
 
 def _edges(key: str, entry: Any) -> list[Any]:
@@ -134,7 +164,9 @@ def _edges(key: str, entry: Any) -> list[Any]:
         numbers = isinstance(low, int | float) and isinstance(high, int | float)
         if numbers and low <= high and (low > 0 or not entry.get("log")):
             return [low, high]
-    raise InputError(f"search.space.{key} must be a list of choices, or low ≤ high with log if both are positive.")
+    raise InputError(
+        f"search.space.{key} must be a list of choices, or low ≤ high with log if both are positive."
+    )
 
 
 def _suggest(trial: Any, key: str, entry: Any) -> Any:

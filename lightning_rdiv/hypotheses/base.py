@@ -83,7 +83,11 @@ class Hypothesis(pl.LightningModule):
         rows = len(batch if isinstance(batch, Tensor) else batch[0])
         losses = self.risk(batch)
         if not isinstance(losses, Tensor) or losses.shape not in ((rows,), (rows, 1)):
-            got = f"shape {tuple(losses.shape)}" if isinstance(losses, Tensor) else type(losses).__name__
+            got = (
+                f"shape {tuple(losses.shape)}"
+                if isinstance(losses, Tensor)
+                else type(losses).__name__
+            )
             raise InputError(
                 f"{type(self).__name__}.risk must return one loss for each row, a tensor of shape "
                 f"({rows},), but it returned {got}. Use reduction='none'."

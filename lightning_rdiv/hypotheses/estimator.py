@@ -30,9 +30,15 @@ class Estimator(Predictor):
         super().__init__()
         self.estimator, self.trained = estimator, trained
         self.task = (
-            "classification" if is_classifier(estimator) else "regression" if is_regressor(estimator) else None
+            "classification"
+            if is_classifier(estimator)
+            else "regression"
+            if is_regressor(estimator)
+            else None
         )
-        if not self.task and not any(hasattr(estimator, name) for name in ("score_samples", "score")):
+        if not self.task and not any(
+            hasattr(estimator, name) for name in ("score_samples", "score")
+        ):
             raise InputError(f"{type(estimator).__name__} neither predicts nor scores rows.")
 
     def default_folds(self, data: MergedDataModule) -> int:
@@ -65,16 +71,24 @@ class Estimator(Predictor):
         if self.task == "regression":
             return np.asarray(model.predict(x)).reshape(len(data), 1)
         if self.task is None:
-            return -model.score_samples(x) if hasattr(model, "score_samples") else model.transform(x).min(1) ** 2
+            return (
+                -model.score_samples(x)
+                if hasattr(model, "score_samples")
+                else model.transform(x).min(1) ** 2
+            )
         labels_of(data)
         if hasattr(model, "predict_proba"):
             probabilities = model.predict_proba(x)
         else:
             probabilities = np.asarray(model.predict(x))[:, None] == model.classes_
-        known = [value.strip() if isinstance(value, str) else value for value in model.classes_.tolist()]
+        known = [
+            value.strip() if isinstance(value, str) else value for value in model.classes_.tolist()
+        ]
         place = pd.Index(known, dtype=object).get_indexer(pd.Index(data.classes, dtype=object))
         if self.trained and (place < 0).all():
-            raise InputError(f"The model knows the classes {listing(known)}, and the data has none of them.")
+            raise InputError(
+                f"The model knows the classes {listing(known)}, and the data has none of them."
+            )
         # Classes that the data lacks go last; those that the model lacks get no probability.
         columns = np.concatenate([place, np.setdiff1d(np.arange(len(known)), place)])
         return np.where(columns >= 0, probabilities[:, columns], 0.0)
@@ -84,7 +98,11 @@ class Estimator(Predictor):
         if data.classes is not None:
             return data.classes[y]
         source = data.source
-        return y if source is None or source.labels is None else source.labels.to_numpy()[data.positions.cpu()]
+        return (
+            y
+            if source is None or source.labels is None
+            else source.labels.to_numpy()[data.positions.cpu()]
+        )
 
     def _inputs(self, data: MergedDataModule) -> Any:
         source = data.source

@@ -65,5 +65,7 @@ def fit_and_score(
         held_out.append(rows)
     order = torch.cat(held_out).argsort()
     columns = zip(*(vars(part).values() for part in parts), strict=True)
-    joined: list[Any] = [None if values[0] is None else torch.cat(values)[order] for values in columns]
+    joined: list[Any] = [
+        None if values[0] is None else torch.cat(values)[order] for values in columns
+    ]
     return Fit(Scores(*joined), None)

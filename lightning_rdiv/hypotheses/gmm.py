@@ -51,7 +51,9 @@ class GMM(Density):
             weights = (8 * x.std(0, correction=0) / spans).clamp(0.1, 1)
             self.subspace = Subspace.fit(x, SUBSPACE, data.seed, weights)
             self.spare_columns = x.shape[1] - self.subspace.basis.shape[1]
-            self.spare_variance = float(self.subspace.squared_residual(x).mean()) / self.spare_columns + 1e-6
+            self.spare_variance = (
+                float(self.subspace.squared_residual(x).mean()) / self.spare_columns + 1e-6
+            )
         x = self.coordinates(x)
         self.floor = variance_floor(x)
         em, rng = EM(x, self.floor), stream(data.seed, "mixture")

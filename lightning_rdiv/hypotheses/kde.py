@@ -32,7 +32,9 @@ class KDE(Density):
         super().__init__()
         if isinstance(bandwidth, str):
             require_choice("bandwidth", bandwidth, ("cv", "scott"))
-        require_positive(bandwidth=None if isinstance(bandwidth, str) else bandwidth, max_rows=max_rows)
+        require_positive(
+            bandwidth=None if isinstance(bandwidth, str) else bandwidth, max_rows=max_rows
+        )
         self.bandwidth, self.max_rows = bandwidth, max(max_rows, 2)
         self.register_buffer("centres", torch.empty(0))
 
@@ -45,7 +47,9 @@ class KDE(Density):
         if not isinstance(self.bandwidth, str):
             return self.bandwidth
         n, d = self.centres.shape
-        scott = (float(self.centres.var(0, correction=0).mean().sqrt()) or 1.0) * n ** (-1 / (d + 4))
+        scott = (float(self.centres.var(0, correction=0).mean().sqrt()) or 1.0) * n ** (
+            -1 / (d + 4)
+        )
         if self.bandwidth == "scott":
             return scott
         # The likelihood has one peak in practice, so climb to it from Scott's width.
@@ -64,7 +68,9 @@ class KDE(Density):
 
     def score(self, data: MergedDataModule, engine: Engine, in_sample: bool) -> Scores:
         def losses(rows: slice) -> Tensor:
-            return self._losses(self.points(data.batch(rows)), self.width, rows.start if in_sample else None)
+            return self._losses(
+                self.points(data.batch(rows)), self.width, rows.start if in_sample else None
+            )
 
         return Scores(engine.map_rows(losses, len(data), 4096))
 

@@ -17,7 +17,9 @@ STAMP = "lightning_rdiv"
 
 def stamp(module: pl.LightningModule) -> dict[str, Any]:
     """Lets `load_model` open a checkpoint of this package's without being told its class."""
-    return {STAMP: {"format": FORMAT, "class": f"{type(module).__module__}.{type(module).__name__}"}}
+    return {
+        STAMP: {"format": FORMAT, "class": f"{type(module).__module__}.{type(module).__name__}"}
+    }
 
 
 def load_model(file: str | os.PathLike[str], model_class: str | None = None) -> Any:
@@ -37,7 +39,9 @@ def load_model(file: str | os.PathLike[str], model_class: str | None = None) -> 
     except InputError:
         raise
     except Exception as error:  # Unpickling can raise anything.
-        raise InputError(f"Cannot load the model {path}: {type(error).__name__}: {first_line(error)}") from error
+        raise InputError(
+            f"Cannot load the model {path}: {type(error).__name__}: {first_line(error)}"
+        ) from error
 
 
 def _load_torch(path: Path, model_class: str | None) -> Any:
@@ -46,10 +50,14 @@ def _load_torch(path: Path, model_class: str | None) -> Any:
         return stored
     ours = stored.get(STAMP, {})
     if ours.get("format", FORMAT) > FORMAT:
-        raise InputError(f"{path} was written by a later release of lightning-rdiv. Upgrade to open it.")
+        raise InputError(
+            f"{path} was written by a later release of lightning-rdiv. Upgrade to open it."
+        )
     model_class = model_class or ours.get("class")
     if model_class is None:
-        raise InputError(f"{path} holds weights but not their class. Add model_class=my_package.MyModule.")
+        raise InputError(
+            f"{path} holds weights but not their class. Add model_class=my_package.MyModule."
+        )
     cls = import_object(model_class)
     if "state_dict" in stored and hasattr(cls, "load_from_checkpoint"):
         return cls.load_from_checkpoint(path, map_location="cpu", weights_only=False).eval()

@@ -46,7 +46,9 @@ def adapt(network: nn.Module, x: Tensor) -> None:
             layer.adapt(x)
 
 
-def perceptron(sizes: Sequence[int], activation: Callable[[], nn.Module] = nn.ReLU) -> nn.Sequential:
+def perceptron(
+    sizes: Sequence[int], activation: Callable[[], nn.Module] = nn.ReLU
+) -> nn.Sequential:
     layers = [layer for size in pairwise(sizes) for layer in (nn.Linear(*size), activation())]
     return nn.Sequential(*layers[:-1])
 
@@ -55,7 +57,9 @@ def six_layer_cnn(shape: Sequence[int], outputs: int, width: int) -> nn.Sequenti
     """Three stages of two convolutions. Pooling after the first of each halves the cost."""
     channels, side = shape[0], min(shape[1:])
     layers: list[nn.Module] = []
-    stride = max(1, side // 32)  # Larger pictures are brought to about 32 pixels by the first layer.
+    stride = max(
+        1, side // 32
+    )  # Larger pictures are brought to about 32 pixels by the first layer.
     for wider in (width, 2 * width, 4 * width):
         layers.append(nn.Conv2d(channels, wider, stride + 2, stride, padding=1, bias=False))
         channels, side, stride = wider, side // stride, 1
@@ -65,11 +69,17 @@ def six_layer_cnn(shape: Sequence[int], outputs: int, width: int) -> nn.Sequenti
         layers += [nn.BatchNorm2d(wider), nn.ReLU(inplace=True)]
         layers.append(nn.Conv2d(wider, wider, 3, padding=1, bias=False))
         layers += [nn.BatchNorm2d(wider), nn.ReLU(inplace=True)]
-    return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, outputs))
+    return nn.Sequential(
+        *layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(channels, outputs)
+    )
 
 
 def make_network(
-    architecture: str, shape: Sequence[int], outputs: int, hidden: Sequence[int] = (128, 64), width: int = 32
+    architecture: str,
+    shape: Sequence[int],
+    outputs: int,
+    hidden: Sequence[int] = (128, 64),
+    width: int = 32,
 ) -> nn.Module:
     """A network for rows of this `shape`. Call `adapt` on it before training."""
     require_choice("network", architecture, ARCHITECTURES)

@@ -36,7 +36,9 @@ class Predictor(Hypothesis):
 
 def labels_of(data: MergedDataModule) -> Tensor:
     if data.y is None:
-        raise InputError("This hypothesis needs labels: name their column with --target, or pass (x, y).")
+        raise InputError(
+            "This hypothesis needs labels: name their column with --target, or pass (x, y)."
+        )
     return data.y
 
 

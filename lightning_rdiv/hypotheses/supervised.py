@@ -54,5 +54,7 @@ class Supervised(Predictor):
         return F.mse_loss(self.network(x)[:, 0], y / self.label_scale)
 
     def configure_optimizers(self) -> Any:
-        optimizer = torch.optim.AdamW(self.parameters(), self.lr, weight_decay=self.weight_decay, fused=True)
+        optimizer = torch.optim.AdamW(
+            self.parameters(), self.lr, weight_decay=self.weight_decay, fused=True
+        )
         return one_cycle(optimizer, self.trainer.estimated_stepping_batches)

@@ -39,14 +39,18 @@ class Wrapped(Predictor):
             outputs = self.module(x.to(weight.dtype) if x.is_floating_point() else x)
         except (RuntimeError, AssertionError) as error:
             shape = tuple(x.shape[1:])
-            raise InputError(f"The model failed on rows of shape {shape}: {first_line(error)}") from error
+            raise InputError(
+                f"The model failed on rows of shape {shape}: {first_line(error)}"
+            ) from error
         outputs = getattr(outputs, "logits", outputs)
         if not isinstance(outputs, Tensor) or outputs.shape[:1] != x.shape[:1]:
             raise InputError("The model must return a tensor with one row for each input row.")
         return outputs.reshape(len(x), -1).float()
 
     def score(self, data: MergedDataModule, engine: Engine, in_sample: bool) -> Scores:
-        outputs = engine.map_rows(lambda rows: self(data.inputs(rows)), len(data), scoring_batch(data))
+        outputs = engine.map_rows(
+            lambda rows: self(data.inputs(rows)), len(data), scoring_batch(data)
+        )
         y = labels_of(data).cpu().numpy()
         return self.judge(outputs, y if data.classes is None else data.classes[y])
 
@@ -84,7 +88,9 @@ class Precomputed(Hypothesis):
         return Scores(data.x[:, 0])
 
 
-def score_streams(model: Hypothesis, datasets: dict[str, Dataset[Any]], engine: Engine, seed: int) -> list[Sample]:
+def score_streams(
+    model: Hypothesis, datasets: dict[str, Dataset[Any]], engine: Engine, seed: int
+) -> list[Sample]:
     """Reduce Datasets of any size to their rows' losses and labels, a batch at a time."""
     model = deepcopy(model).to(engine.device).eval()
     values: list[Tensor] = []
@@ -99,7 +105,9 @@ def score_streams(model: Hypothesis, datasets: dict[str, Dataset[Any]], engine: 
                 x = x / 255 if x.dtype == torch.uint8 else x.float() if x.is_floating_point() else x
                 labels += [np.asarray(part).reshape(len(x)) for part in y]
                 batch = (x, y[0].to(engine.device)) if y and isinstance(y[0], Tensor) else x
-                values.append((model(x) if isinstance(model, Wrapped) else model.checked_risk(batch)).cpu())
+                values.append(
+                    (model(x) if isinstance(model, Wrapped) else model.checked_risk(batch)).cpu()
+                )
                 sizes[name] += len(x)
             if not sizes[name]:
                 raise InputError(f"{name} has no rows.")
@@ -109,9 +117,16 @@ def score_streams(model: Hypothesis, datasets: dict[str, Dataset[Any]], engine: 
         if not labelled:
             raise InputError("To score a trained model, both Datasets must yield (x, y).")
         losses = model.judge(losses, np.concatenate(labels)).losses
-    table = pd.DataFrame({"loss": losses.numpy(), **({LABEL: np.concatenate(labels)} if labelled else {})})
+    table = pd.DataFrame(
+        {"loss": losses.numpy(), **({LABEL: np.concatenate(labels)} if labelled else {})}
+    )
     parts = np.split(np.arange(len(table)), np.cumsum(list(sizes.values()))[:-1])
     return [
-        Sample(name, table.iloc[rows].reset_index(drop=True), target=LABEL if labelled else None, from_array=True)
+        Sample(
+            name,
+            table.iloc[rows].reset_index(drop=True),
+            target=LABEL if labelled else None,
+            from_array=True,
+        )
         for name, rows in zip(sizes, parts, strict=True)
     ]

@@ -50,10 +50,16 @@ class VAE(Density):
         noise = torch.randn_like(mean)[None] if self.training else self.get_buffer("scoring_noise")
         decoded = self.decoder(mean + noise * (log_variance / 2).exp())
         if self.log_spread is None:
-            misfit = F.binary_cross_entropy_with_logits(decoded, x.expand_as(decoded), reduction="none")
+            misfit = F.binary_cross_entropy_with_logits(
+                decoded, x.expand_as(decoded), reduction="none"
+            )
         else:
             misfit = F.gaussian_nll_loss(
-                decoded, x, (2 * self.log_spread).exp().expand_as(decoded), full=True, reduction="none"
+                decoded,
+                x,
+                (2 * self.log_spread).exp().expand_as(decoded),
+                full=True,
+                reduction="none",
             )
         divergence = 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).sum(1)
         return misfit.sum(2).mean(0) + divergence

@@ -39,7 +39,11 @@ class Question:
     def has_columns(self) -> bool:
         """Whether the features are the user's columns, which can then be named."""
         source = self.data.source
-        return source is not None and source.images is None and not isinstance(self.hypothesis, Precomputed)
+        return (
+            source is not None
+            and source.images is None
+            and not isinstance(self.hypothesis, Precomputed)
+        )
 
     def deals_of(self, rows: Rows) -> Deals:
         groups = self.data.groups

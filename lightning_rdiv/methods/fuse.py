@@ -46,30 +46,25 @@ class RDivFuse(Method):
         return "gmm" if data.y is None else super().default_hypothesis(data)
 
     def test(self, question: Question) -> Outcome:
-        data, deals, fit = question.data, question.deals, question.fit()
-        table = data.with_inputs(question.engine.map_rows(lambda rows: thumbnails(data.inputs(rows)), len(data), 1024)) if data.holds_images else data
-        columns = Columns(table.x, table.layout.n_numeric, deals)
+        data, fit, columns = question.data, question.fit(), measure_columns(question)
         if data.y is None and question.settings.hypothesis is None:
-            views = self._data_views(question, fit, columns)
+            views = self.data_views(question, fit, columns)
         else:
             views = _model_views(question, fit, columns)
-
-        statistics = torch.stack([view.statistics for _, view in views.values()])
-        if not statistics.isfinite().all():
-            raise InputError("Some values are too large to compare. Rescale them.")
-        weights = statistics.new_tensor([weight for weight, _ in views.values()])
-        evidence = surprise(statistics) + (weights / weights.sum()).log()[:, None]
+        evidence = weigh(views)
         strongest = evidence[:, 0].argsort(descending=True, stable=True).tolist()
         names, adjusted = list(views), max_t(evidence).tolist()
         return Outcome(
             evidence.logsumexp(0).float(),  # Minus the log of the harmonic mean p-value.
             fit.scores.losses,
             views={names[i]: adjusted[i] for i in strongest},
-            column_p_values=column_p_values(data, deals, columns) if question.has_columns else None,
+            column_p_values=column_p_values(data, question.deals, columns)
+            if question.has_columns
+            else None,
             typicality=views[names[strongest[0]]][1].typicality(),
         )
 
-    def _data_views(self, question: Question, fit: Fit, columns: Columns) -> Views:
+    def data_views(self, question: Question, fit: Fit, columns: Columns) -> Views:
         data, deals, seed = question.data, question.deals, question.data.seed
         views = risk_view(fit.scores.losses, deals, weight=1.5)
         if "columns" in self.families:
@@ -85,8 +80,28 @@ class RDivFuse(Method):
         if "textures" in self.families and data.holds_images:
             x = question.engine.map_rows(lambda rows: textures(data.inputs(rows)), len(data), 256)
             x = (x - x.mean(0)) / x.std(0).clamp_min(1e-6)
-            views |= {f"texture: {name}": view for name, view in Columns(x, x.shape[1], deals).views().items()}
+            views |= {
+                f"texture: {name}": view
+                for name, view in Columns(x, x.shape[1], deals).views().items()
+            }
         return views
+
+
+def measure_columns(question: Question) -> Columns:
+    data = question.data
+    if not data.holds_images:
+        return Columns(data.x, data.layout.n_numeric, question.deals)
+    pixels = question.engine.map_rows(lambda rows: thumbnails(data.inputs(rows)), len(data), 1024)
+    return Columns(pixels, pixels.shape[1], question.deals)
+
+
+def weigh(views: Views) -> Tensor:
+    """`(views, deals)`: the log of each view's weight over its p-value."""
+    statistics = torch.stack([view.statistics for _, view in views.values()])
+    if not statistics.isfinite().all():
+        raise InputError("Some values are too large to compare. Rescale them.")
+    weights = statistics.new_tensor([weight for weight, _ in views.values()])
+    return surprise(statistics) + (weights / weights.sum()).log()[:, None]
 
 
 def _model_views(question: Question, fit: Fit, columns: Columns) -> Views:

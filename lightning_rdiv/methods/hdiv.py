@@ -17,7 +17,9 @@ class HDiv(Refitting):
     def __post_init__(self) -> None:
         require_choice("combine", self.combine, ("mean", "max"))
 
-    def statistic(self, under_p: Tensor, under_q: Tensor, under_merged: Tensor, in_q: Tensor) -> Tensor:
+    def statistic(
+        self, under_p: Tensor, under_q: Tensor, under_merged: Tensor, in_q: Tensor
+    ) -> Tensor:
         gain_p = under_merged.mean() - risk(under_p, ~in_q)
         gain_q = under_merged.mean() - risk(under_q, in_q)
         return (gain_p + gain_q) / 2 if self.combine == "mean" else gain_p.maximum(gain_q)

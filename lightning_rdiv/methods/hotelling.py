@@ -28,7 +28,9 @@ class HotellingFeatures(Learner):
             for step in range(-5, 3)
             for _ in range(STARTS)
         ]
-        points, log_width = max(starts, key=lambda start: float(_criterion(self.features(x, *start))))
+        points, log_width = max(
+            starts, key=lambda start: float(_criterion(self.features(x, *start)))
+        )
         self.points, self.log_width = nn.Parameter(points), nn.Parameter(log_width)
 
     def draw_points(self, x: Tensor, count: int) -> Tensor:

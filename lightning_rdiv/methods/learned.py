@@ -87,9 +87,13 @@ class Learned(Method):
             learnt = self._learn(question, data.subset(~tested), question.in_q[~tested])
         inputs, learner = learnt
         with torch.no_grad():
-            return Outcome(learner.statistics(inputs(data.subset(tested)), question.deals_of(tested)))
+            return Outcome(
+                learner.statistics(inputs(data.subset(tested)), question.deals_of(tested))
+            )
 
-    def _learn(self, question: Question, data: MergedDataModule, in_q: Tensor) -> tuple[Inputs, Learner]:
+    def _learn(
+        self, question: Question, data: MergedDataModule, in_q: Tensor
+    ) -> tuple[Inputs, Learner]:
         inputs, seed = Inputs(data), derive(question.settings.seed, "learn")
         x = inputs(data)
         p, q = x[~in_q], x[in_q]
@@ -114,7 +118,9 @@ class Learned(Method):
             picked.append(rng.permutation(members)[: int(self.train_share * len(members))])
         training = np.isin(group, np.concatenate(picked))
         if min((training & in_q).sum(), (training & ~in_q).sum()) < 1:
-            raise InputError("Too few rows or groups to set some aside for training. Try rdiv-fuse.")
+            raise InputError(
+                "Too few rows or groups to set some aside for training. Try rdiv-fuse."
+            )
         return torch.as_tensor(training, device=question.in_q.device)
 
 

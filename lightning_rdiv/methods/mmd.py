@@ -77,7 +77,11 @@ def _best_log_rate(x: Tensor) -> float:
     p, q = x.chunk(2)
     distances = [squared_distances(a, b) for a, b in ((p, p), (q, q), (p, q))]
     rates = [2.0**step / median_squared_distance(x) for step in WIDTH_STEPS]
-    return math.log(max(rates, key=lambda rate: float(mmd_power_criterion(*(decay(d, rate) for d in distances)))))
+    return math.log(
+        max(
+            rates, key=lambda rate: float(mmd_power_criterion(*(decay(d, rate) for d in distances)))
+        )
+    )
 
 
 @dataclass

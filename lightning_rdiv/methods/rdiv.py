@@ -22,7 +22,9 @@ class RDiv(Method):
         gaps = question.deals.mean_gaps(losses)
         typicality = losses * gaps[0].sign()
         if tolerance is not None:
-            statistics = studentised_gaps(losses - tolerance * question.in_q.double(), question.deals)
+            statistics = studentised_gaps(
+                losses - tolerance * question.in_q.double(), question.deals
+            )
         elif question.settings.refit:
             statistics = _refitted_gaps(question, gaps[:1].abs())
         else:

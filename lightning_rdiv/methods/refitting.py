@@ -24,7 +24,9 @@ class Refitting(Method):
     def default_hypothesis(self, data: MergedDataModule) -> str:
         return "gmm"  # A network would need two fits for every permutation.
 
-    def statistic(self, under_p: Tensor, under_q: Tensor, under_merged: Tensor, in_q: Tensor) -> Tensor:
+    def statistic(
+        self, under_p: Tensor, under_q: Tensor, under_merged: Tensor, in_q: Tensor
+    ) -> Tensor:
         """From each row's loss, `(deals, rows)`, under the models of p, of q, and of both."""
         raise NotImplementedError
 

@@ -38,13 +38,15 @@ class Training:
     def __post_init__(self) -> None:
         require_choice("network", self.network, ARCHITECTURES)
         require_choice("schedule", self.schedule, ("one-cycle", "steps"))
-        require_positive(width=self.width, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr)
+        require_positive(
+            width=self.width, epochs=self.epochs, batch_size=self.batch_size, lr=self.lr
+        )
 
 
 class NoisyClassifier(pl.LightningModule):
     """Maps pictures in 0-1, or table rows, to logits.
 
-    While it trains it averages each row's logits over the epochs. That costs no further pass, and
+    While it trains it averages each row's probabilities over the epochs. That costs no further pass, and
     shows what the network thought of a row before it learnt the row's label by heart.
     """
 
@@ -55,7 +57,7 @@ class NoisyClassifier(pl.LightningModule):
         self.network = make_network(self.recipe.network, shape, classes, width=self.recipe.width)
         self.objective: Objective | None = None
         self.held_out: MergedDataModule | None = None
-        self.logit_sums = torch.zeros(0, classes)
+        self.probability_sums = torch.zeros(0, classes)
         self.accuracies: list[float] = []
         self.loss_curve: list[float] = []
         self.seconds = 0.0
@@ -70,25 +72,25 @@ class NoisyClassifier(pl.LightningModule):
             x = augment.mirror(x) if self.recipe.mirror else x
             x = augment.shift(x) if self.recipe.shift else x
         logits = self(x).float()
-        self._epoch_logits[rows] = logits.detach()
+        self._epoch_probabilities[rows] = logits.detach().softmax(1)
         return self.objective(logits, rows)
 
     def on_train_epoch_start(self) -> None:
-        self._epoch_logits = torch.zeros_like(self.logit_sums, device=self.device)
+        self._epoch_probabilities = torch.zeros_like(self.probability_sums, device=self.device)
         self._started = time.perf_counter()
 
     def on_train_epoch_end(self) -> None:
         if self.trainer.world_size > 1:
-            distributed.all_reduce(self._epoch_logits)
-        self.logit_sums += self._epoch_logits.cpu()
+            distributed.all_reduce(self._epoch_probabilities)
+        self.probability_sums += self._epoch_probabilities.cpu()
         self.seconds += time.perf_counter() - self._started
         if self.held_out is not None:
             self.accuracies.append(self.eval().accuracy(self.held_out, Engine(self.device)))
             self.train()
 
     @property
-    def mean_logits(self) -> Tensor:
-        return self.logit_sums / self.recipe.epochs
+    def mean_probabilities(self) -> Tensor:
+        return self.probability_sums / self.recipe.epochs
 
     def logits(self, data: MergedDataModule, engine: Engine) -> Tensor:
         return engine.map_rows(lambda rows: self(data.x[rows]), len(data), 500)
@@ -99,7 +101,11 @@ class NoisyClassifier(pl.LightningModule):
     def configure_optimizers(self) -> Any:
         recipe = self.recipe
         optimizer = torch.optim.SGD(
-            self.parameters(), recipe.lr, recipe.momentum, weight_decay=recipe.weight_decay, fused=True
+            self.parameters(),
+            recipe.lr,
+            recipe.momentum,
+            weight_decay=recipe.weight_decay,
+            fused=True,
         )
         if recipe.schedule == "one-cycle":
             return one_cycle(optimizer, self.trainer.estimated_stepping_batches)
@@ -107,7 +113,9 @@ class NoisyClassifier(pl.LightningModule):
         return [optimizer], [torch.optim.lr_scheduler.MultiStepLR(optimizer, drops)]
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
-        history = {name: getattr(self, name) for name in ("logit_sums", "accuracies", "seconds")}
+        history = {
+            name: getattr(self, name) for name in ("probability_sums", "accuracies", "seconds")
+        }
         checkpoint.update(stamp(self), history=history)
 
     def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -128,13 +136,15 @@ def train_classifier(
         model = NoisyClassifier(list(data.x.shape[1:]), len(data.classes), asdict(training))
     adapt(model.to(engine.device), data.inputs(slice(2048)))
     model.objective, model.held_out = objective, held_out
-    model.logit_sums = torch.zeros(len(data), len(data.classes))
+    model.probability_sums = torch.zeros(len(data), len(data.classes))
 
     def take(rows: Tensor) -> tuple[Tensor, Tensor]:
         rows = rows.to(engine.device, non_blocking=True)
         return data.inputs(rows), rows
 
     batches = Batches(take, len(data), training.batch_size, data.seed)
-    model.loss_curve = engine.fit(model, batches, training.epochs, data.seed, data.holds_images, checkpoint)
+    model.loss_curve = engine.fit(
+        model, batches, training.epochs, data.seed, data.holds_images, checkpoint
+    )
     model.objective = model.held_out = None
     return model

@@ -6,6 +6,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
+from lightning_rdiv.noisy.noise_model import NoiseEstimate
+
+TREATMENTS = ("drop", "weight", "relabel")
+
 Objective = Callable[[Tensor, Tensor], Tensor]
 
 
@@ -14,9 +18,15 @@ def plain(targets: Tensor) -> Objective:
     return lambda logits, rows: cross_entropy(logits, targets[rows])
 
 
-def weighted(labels: Tensor, weights: Tensor) -> Objective:
-    scaled = weights / weights.mean()
-    return lambda logits, rows: (cross_entropy(logits, labels[rows], reduction="none") * scaled[rows]).mean()
+def treated(labels: Tensor, estimate: NoiseEstimate, treatment: str) -> Objective:
+    """`drop` the suspects, `weight` rows by their chance to be right, or `relabel` all softly."""
+    if treatment == "relabel":
+        return plain(torch.as_tensor(estimate.posterior, dtype=torch.float32, device=labels.device))
+    trust = ~estimate.suspect if treatment == "drop" else 1 - estimate.score
+    weights = torch.as_tensor(trust / trust.mean(), dtype=torch.float32, device=labels.device)
+    return lambda logits, rows: (
+        cross_entropy(logits, labels[rows], reduction="none") * weights[rows]
+    ).mean()
 
 
 def split_batch(frozen_losses: Tensor, gamma: float) -> tuple[Tensor, Tensor]:

@@ -9,7 +9,9 @@ from matplotlib.figure import Figure
 P_COLOUR, Q_COLOUR, GREY = "#2b6cb0", "#dd6b20", "#a0aec0"
 
 
-def panels(count: int = 1, size: tuple[float, float] = (4.6, 3.2), per_row: int = 3) -> tuple[Figure, list[Any]]:
+def panels(
+    count: int = 1, size: tuple[float, float] = (4.6, 3.2), per_row: int = 3
+) -> tuple[Figure, list[Any]]:
     columns = min(count, per_row)
     rows = -(-count // columns)
     figure = Figure(figsize=(size[0] * columns, size[1] * rows), layout="constrained")

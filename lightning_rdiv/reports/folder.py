@@ -13,7 +13,9 @@ from lightning_rdiv.reports.tables import study_tables
 
 def write_report(results: Record, folder: Path) -> list[Path]:
     if results["format_version"] > RESULTS_FORMAT:
-        raise InputError("These results were written by a later release of lightning-rdiv. Upgrade to read them.")
+        raise InputError(
+            "These results were written by a later release of lightning-rdiv. Upgrade to read them."
+        )
     files = {f"{name}.png": to_png(figure) for name, figure in study_figures(results).items()}
     for name, (caption, table) in study_tables(results).items():
         files[f"{name}.md"] = f"{caption}\n\n{to_markdown(table)}".encode()
@@ -26,4 +28,6 @@ def write_report(results: Record, folder: Path) -> list[Path]:
 
 
 def as_text(results: Record) -> str:
-    return "\n".join(f"{caption}\n\n{to_markdown(table)}" for caption, table in study_tables(results).values())
+    return "\n".join(
+        f"{caption}\n\n{to_markdown(table)}" for caption, table in study_tables(results).values()
+    )

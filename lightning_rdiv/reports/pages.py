@@ -26,12 +26,16 @@ def comparison_page(result: Comparison) -> str:
     source = result.source
     table = pd.concat([source.inputs, None if source.labels is None else source.labels], axis=1)
     changed = [entry for entry in result.columns if entry["changed"]]
-    shown = [entry["column"] for entry in result.columns[:LISTED_COLUMNS]] or list(table.columns[:LISTED_COLUMNS])
+    shown = [entry["column"] for entry in result.columns[:LISTED_COLUMNS]] or list(
+        table.columns[:LISTED_COLUMNS]
+    )
     return _render(
         "comparison.html",
         result.to_dict(),
         null_plot=_figure(result_figures.null_distribution(result)),
-        loss_plot=None if result.losses is None else _figure(result_figures.losses(result.losses, source.side)),
+        loss_plot=None
+        if result.losses is None
+        else _figure(result_figures.losses(result.losses, source.side)),
         changed=changed,
         plots=[
             (entry, _figure(result_figures.column(table[entry["column"]], source.side)))
@@ -51,15 +55,21 @@ def audit_page(audit: Audit) -> str:
         audit.to_dict(),
         score_plot=_figure(result_figures.scores(audit)),
         shown=list(table.columns),
-        suspects=[row | entry for row, entry in zip(rows, suspects.to_dict("records"), strict=True)],
+        suspects=[
+            row | entry for row, entry in zip(rows, suspects.to_dict("records"), strict=True)
+        ],
     )
 
 
 def _render(template: str, result: dict[str, Any], **context: Any) -> str:
-    environment = Environment(loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined)
+    environment = Environment(
+        loader=PackageLoader(__package__), autoescape=True, undefined=StrictUndefined
+    )
     environment.filters["number"] = _number
     read = what_was_read(result["inputs"])
-    return environment.get_template(template).render(result=result, read=read, version=__version__, **context)
+    return environment.get_template(template).render(
+        result=result, read=read, version=__version__, **context
+    )
 
 
 def _number(value: Any) -> Any:

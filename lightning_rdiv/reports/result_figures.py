@@ -14,8 +14,15 @@ MAX_BARS = 10
 
 def null_distribution(result: Comparison) -> Figure:
     figure, (axis,) = panels()
-    axis.hist(result.null_distribution, _bins(result.null_distribution), color=GREY, label="rows dealt at random")
-    axis.axvline(result.statistic, color="#c53030", linewidth=2, label=f"observed, p = {result.p_value:.3g}")
+    axis.hist(
+        result.null_distribution,
+        _bins(result.null_distribution),
+        color=GREY,
+        label="rows dealt at random",
+    )
+    axis.axvline(
+        result.statistic, color="#c53030", linewidth=2, label=f"observed, p = {result.p_value:.3g}"
+    )
     if result.method == "rdiv-fuse" and result.statistic > 30:
         axis.set_xscale("symlog")
     axis.set(xlabel=f"{result.method} statistic", ylabel="permutations")
@@ -39,7 +46,9 @@ def column(values: pd.Series, side: np.ndarray) -> Figure:
     else:
         text = values.astype(str).where(values.notna(), "missing")
         shares = pd.crosstab(text, side, normalize="columns")
-        shares = shares.loc[shares.index.isin((shares[1] - shares[0]).abs().nlargest(MAX_BARS).index)]
+        shares = shares.loc[
+            shares.index.isin((shares[1] - shares[0]).abs().nlargest(MAX_BARS).index)
+        ]
         places = np.arange(len(shares))
         axis.barh(places - 0.2, shares[0], 0.4, color=P_COLOUR)
         axis.barh(places + 0.2, shares[1], 0.4, color=Q_COLOUR)
@@ -52,7 +61,14 @@ def column(values: pd.Series, side: np.ndarray) -> Figure:
 def scores(audit: Audit) -> Figure:
     figure, (axis,) = panels()
     parts = [audit.score[~audit.suspect], audit.score[audit.suspect]]
-    axis.hist(parts, np.linspace(0, 1, 41), stacked=True, color=[GREY, Q_COLOUR], label=["ok", "suspect"], log=True)
+    axis.hist(
+        parts,
+        np.linspace(0, 1, 41),
+        stacked=True,
+        color=[GREY, Q_COLOUR],
+        label=["ok", "suspect"],
+        log=True,
+    )
     axis.set(xlabel="estimated chance that the label is wrong", ylabel="rows")
     axis.legend(frameon=False)
     return figure
@@ -62,10 +78,19 @@ def _overlaid(axis: Any, values: pd.Series, side: np.ndarray) -> None:
     """The outer half per cent goes into the end bars, so that outliers do not squash the rest."""
     clipped = values.astype(float).clip(*values.quantile([0.005, 0.995]))
     bins = _bins(clipped.dropna().to_numpy())
-    for index, (name, colour) in enumerate((("first sample", P_COLOUR), ("second sample", Q_COLOUR))):
+    for index, (name, colour) in enumerate(
+        (("first sample", P_COLOUR), ("second sample", Q_COLOUR))
+    ):
         part = clipped[side == index]
         present = part.dropna()
-        axis.hist(present, bins, weights=np.full(len(present), 1 / len(part)), color=colour, alpha=0.55, label=name)
+        axis.hist(
+            present,
+            bins,
+            weights=np.full(len(present), 1 / len(part)),
+            color=colour,
+            alpha=0.55,
+            label=name,
+        )
     missing = values.isna().groupby(side).mean()
     if missing.any():
         axis.set_title(f"missing: {missing[0]:.0%} and {missing[1]:.0%}", fontsize=8)

@@ -7,7 +7,9 @@ _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 def to_csv(table: pd.DataFrame) -> str:
     """Text that a spreadsheet would run as a formula gets a leading apostrophe."""
-    texts = {name: table[name].map(_inert) for name in table.select_dtypes(exclude=["number", "bool"])}
+    texts = {
+        name: table[name].map(_inert) for name in table.select_dtypes(exclude=["number", "bool"])
+    }
     return table.assign(**texts).rename(columns=_inert).to_csv(index=False, lineterminator="\n")
 
 

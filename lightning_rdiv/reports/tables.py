@@ -33,11 +33,15 @@ def _power(results: Record) -> Tables:
             params, metrics = cell["params"], cell["metrics"]
             size = f"n={params['n']}" if len(config["sizes"]) > 1 or not params["variant"] else ""
             column = ", ".join(filter(None, [variant_name(params["variant"]), size]))
-            power = f"{metrics[f'power_at_{alpha:g}']:.2f} ± {metrics[f'power_at_{alpha:g}_se']:.2f}"
+            power = (
+                f"{metrics[f'power_at_{alpha:g}']:.2f} ± {metrics[f'power_at_{alpha:g}_se']:.2f}"
+            )
             mark = " †" if metrics["tests"] < usual else ""
             rows.setdefault(params["method"], {"method": params["method"] + mark})[column] = power
         for method, row in rows.items():
-            own = pd.DataFrame(cell["metrics"] for cell in cells if cell["params"]["method"] == method)
+            own = pd.DataFrame(
+                cell["metrics"] for cell in cells if cell["params"]["method"] == method
+            )
             tests = own["tests"].sum()
             alarms = round((own[f"false_alarms_at_{alpha:g}"] * own["tests"]).sum())
             low, high = exact_interval(alarms / tests, tests)
@@ -56,21 +60,42 @@ def _power(results: Record) -> Tables:
 
 def _plain(cells: list[Record], keys: list[str], digits: str) -> pd.DataFrame:
     rows = [
-        {**{key: str(value) for key, value in cell["params"].items()}, **{key: format(cell["metrics"][key], digits) for key in keys if key in cell["metrics"]}}
+        {
+            **{key: str(value) for key, value in cell["params"].items()},
+            **{key: format(cell["metrics"][key], digits) for key in keys if key in cell["metrics"]},
+        }
         for cell in cells
     ]
     table = pd.DataFrame(rows)
-    return table[[name for name in table if name not in keys] + [key for key in keys if key in table]]
+    return table[
+        [name for name in table if name not in keys] + [key for key in keys if key in table]
+    ]
 
 
 def _convergence(results: Record) -> Tables:
-    keys = ["divergence", "estimate", "error", "error_quantile", "error_bound", "spread", "spread_bound"]
+    keys = [
+        "divergence",
+        "estimate",
+        "error",
+        "error_quantile",
+        "error_bound",
+        "spread",
+        "spread_bound",
+    ]
     caption = f"Means over {results['config']['repeats']} repeats; n rows a side."
     return {"convergence": (caption, _plain(good_cells(results), keys, ".3g"))}
 
 
 def _noisy(results: Record) -> Tables:
-    keys = ["accuracy", "f1", "noisy_precision", "noisy_recall", "estimated_rate", "true_rate", "divergence"]
+    keys = [
+        "accuracy",
+        "f1",
+        "noisy_precision",
+        "noisy_recall",
+        "estimated_rate",
+        "true_rate",
+        "divergence",
+    ]
     caption = f"Test accuracy and detection of the wrong labels; means of {results['config']['trials']} trial(s)."
     return {"noisy": (caption, _plain(good_cells(results), keys, ".3f"))}
 
@@ -79,7 +104,9 @@ def _sweep(results: Record) -> Tables:
     cells = good_cells(results)
     table = _plain(cells, list(cells[0]["metrics"]), ".3g")
     table.insert(0, "trial", [cell["name"] for cell in cells])
-    caption = f"Ranked by {results['metric']}. The best of many is biased: quote the fresh seeds' row."
+    caption = (
+        f"Ranked by {results['metric']}. The best of many is biased: quote the fresh seeds' row."
+    )
     return {"ranking": (caption, table)}
 
 

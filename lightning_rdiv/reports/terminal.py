@@ -12,11 +12,15 @@ WIDTH = 100
 
 
 def what_was_read(inputs: dict[str, Any]) -> str:
-    samples = " and ".join(f"{sample['name']} ({sample['rows']:,} rows)" for sample in inputs["samples"])
+    samples = " and ".join(
+        f"{sample['name']} ({sample['rows']:,} rows)" for sample in inputs["samples"]
+    )
     if shape := inputs["image_shape"]:
         parts = [f"pictures of {shape[2]} × {shape[1]} pixels"]
     else:
-        parts = [f"{len(inputs['numeric'])} numeric and {len(inputs['categorical'])} categorical columns"]
+        parts = [
+            f"{len(inputs['numeric'])} numeric and {len(inputs['categorical'])} categorical columns"
+        ]
     parts += [f"label {inputs['target']!r}"] if inputs["target"] is not None else []
     parts += [f"{inputs['groups']:,} groups"] if inputs["groups"] else []
     parts += [f"left out {listing(inputs['left_out'])}"] if inputs["left_out"] else []
@@ -26,29 +30,44 @@ def what_was_read(inputs: dict[str, Any]) -> str:
 def comparison_summary(result: Comparison) -> str:
     lines = [("Read", what_was_read(describe_inputs(result.source)))]
     model = f" with {result.hypothesis}" if result.hypothesis else ""
-    lines.append(("Test", f"{result.method}{model}, {len(result.null_distribution):,} permutations"))
+    lines.append(
+        ("Test", f"{result.method}{model}, {len(result.null_distribution):,} permutations")
+    )
     if result.gap is not None:
         risks = f"{result.risk_p:.4g} on the first, {result.risk_q:.4g} on the second; gap {result.gap:+.4g}"
         if result.gap_interval:
             low, high = result.gap_interval
-            risks += f" (approximate {100 * (1 - result.alpha):g}% interval {low:+.3g} to {high:+.3g})"
+            risks += (
+                f" (approximate {100 * (1 - result.alpha):g}% interval {low:+.3g} to {high:+.3g})"
+            )
         lines.append(("Risk", risks))
     if changed := [entry["column"] for entry in result.columns if entry["changed"]]:
         lines.append(("Changed", listing(changed, 8)))
     if result.reject and result.views:
-        fired = [name for name, p in result.views.items() if p <= result.alpha] or list(result.views)[:1]
+        fired = [name for name, p in result.views.items() if p <= result.alpha] or list(
+            result.views
+        )[:1]
         lines.append(("Seen in", "; ".join(fired[:3])))
     for title, entries in (("Class", result.by_class), ("Slice", result.by_slice)):
         if result.reject and entries:
             top = entries[0]
-            lines.append((title, f"{top['column']} = {top['value']} has a gap of {top['gap']:+.3g}"))
+            lines.append(
+                (title, f"{top['column']} = {top['value']} has a gap of {top['gap']:+.3g}")
+            )
     return _render(result.verdict, lines, result.notices)
 
 
 def audit_summary(audit: Audit) -> str:
     lines = [("Read", what_was_read(describe_inputs(audit.source))), ("Model", audit.hypothesis)]
     if pairs := audit.confusions[:3]:
-        lines.append(("Confused", "; ".join(f"{p['rows']} given {p['given']} look like {p['suggested']}" for p in pairs)))
+        lines.append(
+            (
+                "Confused",
+                "; ".join(
+                    f"{p['rows']} given {p['given']} look like {p['suggested']}" for p in pairs
+                ),
+            )
+        )
     return _render(audit.verdict, lines, audit.notices)
 
 

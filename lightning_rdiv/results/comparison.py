@@ -82,23 +82,34 @@ class Comparison:
         """One line for each row: its sample, file and original number, loss and typicality."""
         source = self.source
         table = pd.DataFrame(
-            {"sample": np.array(["p", "q"])[source.side], "file": source.files, "row": source.row_numbers}
+            {
+                "sample": np.array(["p", "q"])[source.side],
+                "file": source.files,
+                "row": source.row_numbers,
+            }
         )
         extras = {"loss": self.losses, "typicality": self.typicality}
-        return table.assign(**{name: values for name, values in extras.items() if values is not None})
+        return table.assign(
+            **{name: values for name, values in extras.items() if values is not None}
+        )
 
     def typical_positions(self, side: int) -> np.ndarray:
         """Places in `source` of the rows most typical of p (0) or of q (1)."""
         if self.typicality is None:
             return np.empty(0, int)
         rows = np.flatnonzero(self.source.side == side)
-        return rows[np.argsort(self.typicality[rows] * (1 - 2 * side), kind="stable")[:TYPICAL_ROWS]]
+        return rows[
+            np.argsort(self.typicality[rows] * (1 - 2 * side), kind="stable")[:TYPICAL_ROWS]
+        ]
 
     @property
     def typical_rows(self) -> dict[str, list[dict[str, Any]]]:
         source = self.source
         return {
-            name: [{"file": source.files[i], "row": int(source.row_numbers[i])} for i in self.typical_positions(side)]
+            name: [
+                {"file": source.files[i], "row": int(source.row_numbers[i])}
+                for i in self.typical_positions(side)
+            ]
             for side, name in enumerate("pq")
         }
 

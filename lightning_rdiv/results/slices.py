@@ -22,10 +22,14 @@ def gaps_by_class(merged: Merged, losses: np.ndarray, confidence: float) -> list
     return _gaps(merged, losses, confidence, merged.labels.astype(str), least=1)
 
 
-def gaps_by_slice(merged: Merged, losses: np.ndarray, confidence: float, most: int = 10) -> list[dict[str, Any]]:
+def gaps_by_slice(
+    merged: Merged, losses: np.ndarray, confidence: float, most: int = 10
+) -> list[dict[str, Any]]:
     """The categories and quarters of a column where the gap is most surely large."""
     found = [
-        entry for column in _sliced(merged) for entry in _gaps(merged, losses, confidence, column, MIN_ROWS)
+        entry
+        for column in _sliced(merged)
+        for entry in _gaps(merged, losses, confidence, column, MIN_ROWS)
     ]
 
     def surely(entry: dict[str, Any]) -> float:

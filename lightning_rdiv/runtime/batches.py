@@ -16,7 +16,9 @@ class Batches:
     The order depends on the seed and the epoch alone, so a resumed fit repeats it exactly.
     """
 
-    def __init__(self, take: Callable[[Tensor], Any], rows: int, batch_size: int, seed: int) -> None:
+    def __init__(
+        self, take: Callable[[Tensor], Any], rows: int, batch_size: int, seed: int
+    ) -> None:
         self.take, self.rows, self.batch_size, self.seed = take, rows, batch_size, seed
         self.epoch = 0
 

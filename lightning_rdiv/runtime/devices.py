@@ -19,7 +19,9 @@ def pick_device(name: str | torch.device, distributed: bool = False) -> torch.de
     if distributed:
         index = os.environ.get("LOCAL_RANK", os.environ.get("SLURM_LOCALID", "0"))
     if int(index or 0) >= torch.cuda.device_count():
-        raise InputError(f"Device {name!r} is not there: torch sees {torch.cuda.device_count()} GPUs.")
+        raise InputError(
+            f"Device {name!r} is not there: torch sees {torch.cuda.device_count()} GPUs."
+        )
     return torch.device("cuda", int(index) if index else torch.cuda.current_device())
 
 

@@ -130,7 +130,9 @@ class Engine:
                 limit_val_batches=0,
             )
         except (ValueError, MisconfigurationException) as error:
-            raise InputError(f"Lightning refused the trainer settings: {first_line(error)}") from error
+            raise InputError(
+                f"Lightning refused the trainer settings: {first_line(error)}"
+            ) from error
 
 
 @contextmanager

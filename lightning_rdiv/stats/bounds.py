@@ -24,7 +24,12 @@ _NORM_PRESERVING = (nn.ReLU, nn.Flatten, nn.Identity, nn.Dropout)
 
 
 def error_bound(
-    n: int, c: float, discrepancy: float, rademacher_p: float, rademacher_q: float, delta: float = 0.05
+    n: int,
+    c: float,
+    discrepancy: float,
+    rademacher_p: float,
+    rademacher_q: float,
+    delta: float = 0.05,
 ) -> float:
     """Theorem 4.1: how far the estimate can be from the true divergence."""
     return 2 * (discrepancy + rademacher_p + rademacher_q) + 12 * c * _deviation(n, delta, 8)
@@ -65,7 +70,9 @@ def network_complexity(network: nn.Module, input_norm: float, lipschitz: float =
     leaves = [module for module in network.modules() if not list(module.children())]
     for module in leaves:
         if not isinstance(module, (nn.Linear, *_NORM_PRESERVING)):
-            raise InputError(f"The bound covers Linear and ReLU layers, not {type(module).__name__}.")
+            raise InputError(
+                f"The bound covers Linear and ReLU layers, not {type(module).__name__}."
+            )
     layers = [module for module in leaves if isinstance(module, nn.Linear)]
     if not layers:
         raise InputError("The network has no linear layer.")

@@ -48,7 +48,9 @@ class Deals:
         groups = np.arange(len(in_q)) if groups is None else groups
         unit, small, large, pairs = _form_units(groups, in_q == q_is_smaller, rng)
 
-        picks = [rng.choice(small + large, small, False, shuffle=False) for _ in range(permutations)]
+        picks = [
+            rng.choice(small + large, small, False, shuffle=False) for _ in range(permutations)
+        ]
         swaps = rng.integers(2, size=(permutations + 1, pairs))
         swaps[0] = 0
         members = np.hstack(

@@ -105,9 +105,7 @@ class EM:
         total = joint.sum(-2, keepdim=True)
         return joint.div_(total), -(total.log() + top).squeeze(-2)
 
-    def run(
-        self, shares: Tensor, iterations: int, tolerance: float
-    ) -> tuple[Mixture, list[float]]:
+    def run(self, shares: Tensor, iterations: int, tolerance: float) -> tuple[Mixture, list[float]]:
         """Fit one mixture from `(k, n)` starting shares; also return the loss by iteration."""
         curve: list[float] = []
         for _ in range(iterations):

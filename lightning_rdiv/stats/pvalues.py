@@ -56,4 +56,6 @@ def surprise(statistics: Tensor) -> Tensor:
     # The largest value is cut back to the second, or a real effect would stretch its own scale.
     scale = (top.minimum(top[:, 1:2]) - start).sum(1, keepdim=True) / (tail - 1)
     usable = (statistics > start) & (scale > 1e-4 * start.abs())
-    return torch.where(usable, ranked.gather(1, where[:, -1:]) + (statistics - start) / scale, ranked)
+    return torch.where(
+        usable, ranked.gather(1, where[:, -1:]) + (statistics - start) / scale, ranked
+    )

@@ -60,7 +60,9 @@ class Subspace:
     basis: Tensor  # (columns, components)
 
     @classmethod
-    def fit(cls, x: Tensor, components: int, seed: int, weights: Tensor | None = None) -> "Subspace":
+    def fit(
+        cls, x: Tensor, components: int, seed: int, weights: Tensor | None = None
+    ) -> "Subspace":
         """Randomised subspace iteration, with a private generator."""
         centre, weights = x.mean(0), torch.ones_like(x[0]) if weights is None else weights
         centred = (x - centre) * weights

@@ -92,7 +92,11 @@ def ui_command(uri: str, port: int) -> list[str]:
 
 def serve_ui(uri: str, port: int) -> int:
     """Serve until interrupted, and leave no process behind."""
-    environment = {"MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false", "UVICORN_LOG_LEVEL": "warning", **os.environ}
+    environment = {
+        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "UVICORN_LOG_LEVEL": "warning",
+        **os.environ,
+    }
     with subprocess.Popen(ui_command(uri, port), env=environment, start_new_session=True) as server:
         try:
             return server.wait()

@@ -32,8 +32,14 @@ class StudyRun:
             return
         tags = {**self.tags, "rdiv.cell": cell, "mlflow.parentRunId": str(self.run_id)}
         # The UI can filter and plot metrics as numbers, but not parameters.
-        numbers = {f"param/{key}": value for key, value in result.params.items() if type(value) in (int, float)}
-        with tracker.run(result.name, tags, earlier and earlier.info.run_id, result.error) as run_id:
+        numbers = {
+            f"param/{key}": value
+            for key, value in result.params.items()
+            if type(value) in (int, float)
+        }
+        with tracker.run(
+            result.name, tags, earlier and earlier.info.run_id, result.error
+        ) as run_id:
             tracker.log(run_id, result.params, {**result.metrics, **numbers}, result.curves)
             if result.table:
                 tracker.log_text(run_id, "table.csv", to_csv(pd.DataFrame(result.table)))
@@ -41,7 +47,9 @@ class StudyRun:
 
 
 @contextmanager
-def study_run(tracker: Tracker, name: str, journal: Journal, tags: dict[str, str]) -> Iterator[StudyRun]:
+def study_run(
+    tracker: Tracker, name: str, journal: Journal, tags: dict[str, str]
+) -> Iterator[StudyRun]:
     attempt = {"rdiv.attempt": journal.folder.name, "rdiv.journal": str(journal.folder)}
     for run in tracker.find("attributes.status = 'RUNNING'") or []:
         folder = run.data.tags.get("rdiv.journal")
@@ -60,6 +68,8 @@ def stored_results(tracker: Tracker, preset: str | None, run_id: str | None) -> 
         runs = tracker.find("tags.`rdiv.results` = 'true'") or []
         runs = [run for run in runs if preset in (None, run.data.tags.get("rdiv.preset"))]
         if not runs:
-            raise InputError(f"No finished run of {tracker.name!r} is stored. Make one with `rdiv run`.")
+            raise InputError(
+                f"No finished run of {tracker.name!r} is stored. Make one with `rdiv run`."
+            )
         run_id = max(runs, key=lambda run: run.info.end_time or 0).info.run_id
     return json.loads(tracker.read_text(run_id, RESULTS))

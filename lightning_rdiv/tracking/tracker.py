@@ -27,7 +27,9 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
-def _if_online(method: Callable[Concatenate["Tracker", P], T]) -> Callable[Concatenate["Tracker", P], T | None]:
+def _if_online(
+    method: Callable[Concatenate["Tracker", P], T],
+) -> Callable[Concatenate["Tracker", P], T | None]:
     @wraps(method)
     def guarded(tracker: "Tracker", /, *args: P.args, **kwargs: P.kwargs) -> T | None:
         if tracker.client is None:
@@ -36,7 +38,10 @@ def _if_online(method: Callable[Concatenate["Tracker", P], T]) -> Callable[Conca
             return method(tracker, *args, **kwargs)
         except Exception as error:  # No failure of the store may cost a computed result.
             tracker.client, tracker.failed = None, True
-            print(f"Warning: tracking failed, and the work goes on without it: {first_line(error)[:300]}", file=sys.stderr)
+            print(
+                f"Warning: tracking failed, and the work goes on without it: {first_line(error)[:300]}",
+                file=sys.stderr,
+            )
             return None
 
     return guarded
@@ -59,7 +64,13 @@ class Tracker:
         return self.client is not None
 
     @contextmanager
-    def run(self, name: str, tags: Mapping[str, str], run_id: str | None = None, failure: str | None = None) -> Iterator[str | None]:
+    def run(
+        self,
+        name: str,
+        tags: Mapping[str, str],
+        run_id: str | None = None,
+        failure: str | None = None,
+    ) -> Iterator[str | None]:
         """A new run, or the one given, which is marked however the block ends.
 
         `failure` is the cause, if the work that the run records has already failed.
@@ -81,10 +92,18 @@ class Tracker:
             self.client.update_run(run_id, "RUNNING")
             self.client.set_tag(run_id, "error", "")
             return run_id
-        versions = {f"version.{package}": version(package) for package in ("torch", "pytorch-lightning", "mlflow", "numpy")}
-        versions |= {"version.lightning-rdiv": __version__, "version.python": platform.python_version()}
+        versions = {
+            f"version.{package}": version(package)
+            for package in ("torch", "pytorch-lightning", "mlflow", "numpy")
+        }
+        versions |= {
+            "version.lightning-rdiv": __version__,
+            "version.python": platform.python_version(),
+        }
         all_tags = {"rdiv.format": str(FORMAT), "mlflow.source.name": "rdiv", **versions, **tags}
-        return self.client.create_run(self._experiment(), tags=all_tags, run_name=name[:250]).info.run_id
+        return self.client.create_run(
+            self._experiment(), tags=all_tags, run_name=name[:250]
+        ).info.run_id
 
     @_if_online
     def end(self, run_id: str | None, status: str) -> None:
@@ -109,7 +128,11 @@ class Tracker:
         points += [(key, step, value) for key, curve in curves.items() for step, value in curve]
         self.client.log_batch(
             run_id,
-            metrics=[Metric(_key(k), float(v), now, step) for k, step, v in points if v is not None and math.isfinite(v)],
+            metrics=[
+                Metric(_key(k), float(v), now, step)
+                for k, step, v in points
+                if v is not None and math.isfinite(v)
+            ],
             params=[Param(_key(key), text[:MAX_PARAM_LENGTH]) for key, text in _flatten(params)],
         )
 
@@ -140,7 +163,9 @@ class Tracker:
             try:
                 return Path(self.client.download_artifacts(run_id, name, folder)).read_text("utf-8")
             except Exception as error:
-                raise InputError(f"Cannot read {name} of run {run_id}: {first_line(error)}") from error
+                raise InputError(
+                    f"Cannot read {name} of run {run_id}: {first_line(error)}"
+                ) from error
 
     def _experiment(self) -> str:
         from mlflow.exceptions import MlflowException
@@ -150,7 +175,9 @@ class Tracker:
             artifacts = database and (database.parent / "artifacts").as_uri()
             if self.client.get_experiment_by_name(self.name) is None:
                 with suppress(MlflowException):  # Another process may have just created it.
-                    self.client.create_experiment(self.name, artifacts, {"mlflow.experimentKind": "custom_model_development"})
+                    self.client.create_experiment(
+                        self.name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+                    )
             experiment = self.client.get_experiment_by_name(self.name)
             if experiment.lifecycle_stage != "active":  # A deleted one still holds its name.
                 self.client.restore_experiment(experiment.experiment_id)
@@ -167,4 +194,7 @@ def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str,
         if isinstance(value, Mapping):
             yield from _flatten(value, f"{prefix}{key}.")
         else:
-            yield f"{prefix}{key}", value if isinstance(value, str) else json.dumps(value, default=str)
+            yield (
+                f"{prefix}{key}",
+                value if isinstance(value, str) else json.dumps(value, default=str),
+            )

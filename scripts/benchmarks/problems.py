@@ -44,7 +44,9 @@ def counts(rng: Generator, n: int, shifted: bool) -> Any:
 @problem(400, 400)
 def binary(rng: Generator, n: int, shifted: bool) -> Any:
     """Three of 30 flags are set more often."""
-    return rng.random((n, 30)) < np.linspace(0.05, 0.5, 30) + 0.07 * shifted * (np.arange(30) % 10 == 3)
+    return rng.random((n, 30)) < np.linspace(0.05, 0.5, 30) + 0.07 * shifted * (
+        np.arange(30) % 10 == 3
+    )
 
 
 @problem(400, 400)
@@ -174,7 +176,11 @@ def heavy_tailed(rng: Generator, n: int, shifted: bool) -> Any:
 def cluster_moves(rng: Generator, n: int, shifted: bool) -> Any:
     """One of five clusters moves a little."""
     mode = rng.integers(5, size=n)
-    return 6 * _rotation(6)[mode] + rng.normal(size=(n, 6)) + 0.8 * shifted * np.outer(mode == 0, _rotation(6)[1])
+    return (
+        6 * _rotation(6)[mode]
+        + rng.normal(size=(n, 6))
+        + 0.8 * shifted * np.outer(mode == 0, _rotation(6)[1])
+    )
 
 
 @problem(300, 300)
@@ -188,7 +194,11 @@ def ring(rng: Generator, n: int, shifted: bool) -> Any:
 def embedding(rng: Generator, n: int, shifted: bool) -> Any:
     """In 256 correlated columns, a minor direction moves."""
     spreads = np.arange(1, 257) ** -0.5
-    return (rng.normal(size=(n, 256)) + 0.65 * shifted * (np.arange(256) == 11)) * spreads @ _rotation(256)
+    return (
+        (rng.normal(size=(n, 256)) + 0.65 * shifted * (np.arange(256) == 11))
+        * spreads
+        @ _rotation(256)
+    )
 
 
 @cache

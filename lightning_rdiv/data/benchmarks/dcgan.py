@@ -54,7 +54,10 @@ class DCGAN(pl.LightningModule):
     def training_step(self, real: Tensor, batch_index: int) -> Tensor:
         optimizers: Any = self.optimizers()
         fake = self(len(real))
-        self._descend(optimizers[1], (softplus(-self.critic(real)) + softplus(self.critic(fake.detach()))).mean())
+        self._descend(
+            optimizers[1],
+            (softplus(-self.critic(real)) + softplus(self.critic(fake.detach()))).mean(),
+        )
         return self._descend(optimizers[0], softplus(-self.critic(fake)).mean())
 
     def _descend(self, optimizer: torch.optim.Optimizer, loss: Tensor) -> Tensor:
@@ -64,7 +67,10 @@ class DCGAN(pl.LightningModule):
         return loss
 
     def configure_optimizers(self) -> Any:
-        return [torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.999)) for net in (self.generator, self.critic)]
+        return [
+            torch.optim.Adam(net.parameters(), 2e-4, (0.5, 0.999))
+            for net in (self.generator, self.critic)
+        ]
 
 
 def generate_like(images: np.ndarray, count: int, epochs: int, engine: Engine) -> np.ndarray:

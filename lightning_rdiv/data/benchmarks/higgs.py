@@ -28,5 +28,7 @@ def _events(root: Path, columns: tuple[int, ...]) -> tuple[Pool, Pool]:
     for name in ("HIGGS.csv.gz", "HIGGS.csv", "higgs_subset.csv.gz"):
         if (path := root / "higgs" / name).exists():
             events = pd.read_csv(path, header=None, nrows=MAX_EVENTS).to_numpy()
-            return (events[events[:, 0] == 0][:, columns],), (events[events[:, 0] == 1][:, columns],)
+            return (events[events[:, 0] == 0][:, columns],), (
+                events[events[:, 0] == 1][:, columns],
+            )
     raise missing("HIGGS", "higgs/HIGGS.csv.gz, from the UCI Machine Learning Repository,")

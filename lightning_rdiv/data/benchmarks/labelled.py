@@ -49,14 +49,21 @@ def cifar10(root: Path, part: str, rows: int | None = None) -> Labelled:
 
 def cifar10n_labels(column: str) -> np.ndarray:
     """The labels that the annotators of Wei et al. (2022) gave CIFAR-10's training rows."""
-    table, original = (data_dir() / "cifar10" / name for name in ("cifar10n_labels.csv", "CIFAR-10_human.pt"))
+    table, original = (
+        data_dir() / "cifar10" / name for name in ("cifar10n_labels.csv", "CIFAR-10_human.pt")
+    )
     if table.exists():
         return pd.read_csv(table)[column].to_numpy(copy=True)
     if not original.exists():
         raise missing("CIFAR-10N", "cifar10/cifar10n_labels.csv or cifar10/CIFAR-10_human.pt")
     # The original is a pickle of NumPy arrays, so nothing but arrays is let through.
     rebuild = np.empty(0).__reduce__()[0]
-    arrays: list[Any] = [rebuild, (rebuild, "numpy.core.multiarray._reconstruct"), np.ndarray, np.dtype]
+    arrays: list[Any] = [
+        rebuild,
+        (rebuild, "numpy.core.multiarray._reconstruct"),
+        np.ndarray,
+        np.dtype,
+    ]
     with torch.serialization.safe_globals([*arrays, np.dtypes.Int64DType, np.dtypes.Int32DType]):
         return torch.load(original, weights_only=True)[column].astype(np.int64)
 

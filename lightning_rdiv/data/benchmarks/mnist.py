@@ -31,7 +31,9 @@ class GeneratedMNIST(PooledSource):
         require_positive(gan_epochs=self.gan_epochs, gan_rows=self.gan_rows)
 
     def prepare(self, engine: Engine) -> str:
-        _generated(data_dir(), self.gan_epochs, self.gan_rows, replace(engine, trainer=TrainerSettings()))
+        _generated(
+            data_dir(), self.gan_epochs, self.gan_rows, replace(engine, trainer=TrainerSettings())
+        )
         return super().prepare(engine)
 
     def pools(self) -> tuple[Pool, Pool]:

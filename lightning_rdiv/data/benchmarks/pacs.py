@@ -37,7 +37,9 @@ class PACS(PooledSource):
 
     def prepare(self, engine: Engine) -> str:
         for domain in (self.p, self.q) if self.features == "resnet18" else ():
-            _features(_pictures(data_dir(), domain)[0], Engine(engine.device, progress=engine.progress))
+            _features(
+                _pictures(data_dir(), domain)[0], Engine(engine.device, progress=engine.progress)
+            )
         return super().prepare(engine)
 
     def pools(self) -> tuple[Pool, Pool | None]:

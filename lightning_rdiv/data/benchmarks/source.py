@@ -35,7 +35,9 @@ class Source:
     def prepare(self, engine: Engine) -> str:
         """Fetch or make what is needed, once, and return a fingerprint of the data."""
         sides = self.draw(8, np.random.default_rng(0))
-        return digest(*(part for side in sides for part in (side if isinstance(side, tuple) else (side,))))
+        return digest(
+            *(part for side in sides for part in (side if isinstance(side, tuple) else (side,)))
+        )
 
 
 @dataclass

@@ -22,8 +22,12 @@ class Columns:
     def __init__(self, x: Tensor, n_numeric: int, deals: Deals) -> None:
         self.x, self.n_numeric, self.deals = x, n_numeric, deals
         numbers = normal_scores(x[:, :n_numeric]) if n_numeric else x[:, :0]
-        self.scores = torch.cat([numbers, x[:, n_numeric:]], 1) if n_numeric < x.shape[1] else numbers
-        self.scores -= self.scores.mean(0) * (torch.arange(x.shape[1], device=x.device) >= n_numeric)
+        self.scores = (
+            torch.cat([numbers, x[:, n_numeric:]], 1) if n_numeric < x.shape[1] else numbers
+        )
+        self.scores -= self.scores.mean(0) * (
+            torch.arange(x.shape[1], device=x.device) >= n_numeric
+        )
         self.location = Gaps(self.scores, deals)
 
         shapes = {"spread": torch.square}
@@ -35,7 +39,9 @@ class Columns:
                 "skew": lambda z: z * (z.square() - 3),
                 "tails": lambda z: (z.square() - 3).square(),
                 "shoulders": lambda z: z.abs() - 0.4 * z.square(),
-                "clumps": lambda z: sparsity.gather(0, (torch.special.ndtr(z) * last).round().long()),
+                "clumps": lambda z: sparsity.gather(
+                    0, (torch.special.ndtr(z) * last).round().long()
+                ),
             }
         self.shapes = {
             name: Gaps(lambda rows, shape=shape: shape(numbers[rows]), deals)  # type: ignore[misc]
@@ -52,7 +58,10 @@ class Columns:
         }
         if self.x.shape[1] <= MAX_WHITENED:
             ridge = 1e-4 if 4 * self.x.shape[1] < len(self.x) else 0.3
-            views["location given the other columns"] = 2.0, Gaps(self.x, self.deals).whitened(ridge=ridge)
+            views["location given the other columns"] = (
+                2.0,
+                Gaps(self.x, self.deals).whitened(ridge=ridge),
+            )
         if "spread" in shapes:
             views["spread of one column"] = 1.5, shapes["spread"].largest()
             views["spread of many columns"] = 1.0, shapes["spread"].total()
@@ -74,12 +83,16 @@ class Columns:
         return statistics.T
 
 
-def column_p_values(data: MergedDataModule, deals: Deals, columns: Columns | None = None) -> dict[str, float]:
+def column_p_values(
+    data: MergedDataModule, deals: Deals, columns: Columns | None = None
+) -> dict[str, float]:
     """Max-T p-values, the most changed column first. The label counts as a column."""
     layout = data.layout
     features = (columns or Columns(data.x, layout.n_numeric, deals)).feature_statistics()
     owner = torch.tensor(layout.column_of, device=features.device)[:, None].expand_as(features)
-    statistics = features.new_zeros(len(layout.columns), len(deals)).scatter_reduce_(0, owner, features, "amax")
+    statistics = features.new_zeros(len(layout.columns), len(deals)).scatter_reduce_(
+        0, owner, features, "amax"
+    )
     names = list(layout.columns)
     if data.y is not None and data.source is not None and data.source.labels is not None:
         y = data.y
@@ -91,7 +104,10 @@ def column_p_values(data: MergedDataModule, deals: Deals, columns: Columns | Non
         statistics = torch.cat([statistics, label.amax(0, keepdim=True)])
         names.append(str(data.source.labels.name))
     p_values = max_t(statistics).tolist()
-    return {names[i]: p_values[i] for i in statistics[:, 0].argsort(descending=True, stable=True).tolist()}
+    return {
+        names[i]: p_values[i]
+        for i in statistics[:, 0].argsort(descending=True, stable=True).tolist()
+    }
 
 
 def _log_spacings(x: Tensor) -> Tensor:

@@ -21,7 +21,10 @@ def mixture_views(candidates: list[Mixture], best: Mixture, x: Tensor, deals: De
         views[f"{name}: one direction's spread"] = 1.2, _leading_direction(gaps, covariances, k, d)
         views[f"{name}: one gradient"] = 0.7, gaps.largest()
         if mixture is best or k == 1:
-            views[f"{name}: overall spread"] = 1.0, _widest_component(gaps, place[:, 1 + d : 1 + 2 * d])
+            views[f"{name}: overall spread"] = (
+                1.0,
+                _widest_component(gaps, place[:, 1 + d : 1 + 2 * d]),
+            )
         if mixture is best:
             views[f"{name}: weights and means"] = 2.0, gaps.total(place[:, : 1 + d].flatten())
             views[f"{name}: covariances"] = 1.0, gaps.total(covariances)
@@ -44,4 +47,6 @@ def _leading_direction(gaps: Gaps, covariances: Tensor, k: int, d: int) -> View:
     matrices[..., i, j] = matrices[..., j, i] = z.view(len(z), k, -1)
     matrices.diagonal(dim1=2, dim2=3).mul_(2**0.5)
     squared = (matrices @ matrices).double()
-    return View(((squared @ squared).square().sum((1, 2, 3)) ** 0.25).float(), gaps, covariances, z[0])
+    return View(
+        ((squared @ squared).square().sum((1, 2, 3)) ** 0.25).float(), gaps, covariances, z[0]
+    )

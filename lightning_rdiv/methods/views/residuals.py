@@ -13,20 +13,29 @@ MAX_GRADIENTS = 4096
 MAX_WHITENED = 320
 
 
-def residual_views(residuals: Tensor, predictions: Tensor, inputs: Tensor, deals: Deals, seed: int) -> Views:
+def residual_views(
+    residuals: Tensor, predictions: Tensor, inputs: Tensor, deals: Deals, seed: int
+) -> Views:
     """While the label depends on the inputs as before, none of these has a gap."""
     confidence = predictions.float() - predictions.float().mean(0)
     unit = residuals.square().mean().sqrt().clamp_min(1e-20)
     slope = Gaps((residuals / unit * confidence).sum(1, keepdim=True), deals)
-    residuals = narrowed(residuals[:, 1:] if residuals.shape[1] == 2 else residuals, MAX_OUTPUTS, seed) / unit
+    residuals = (
+        narrowed(residuals[:, 1:] if residuals.shape[1] == 2 else residuals, MAX_OUTPUTS, seed)
+        / unit
+    )
     outputs = residuals.shape[1]
     inputs = inputs - inputs.mean(0)
-    every, few = (narrowed(inputs, limit // outputs, seed) for limit in (MAX_GRADIENTS, MAX_WHITENED))
+    every, few = (
+        narrowed(inputs, limit // outputs, seed) for limit in (MAX_GRADIENTS, MAX_WHITENED)
+    )
     landmarks = kernel_features(few, rate_at(few, 0.1), min(64, MAX_WHITENED // outputs))
     mean_square = few.square().mean(0)
 
     def times_residuals(features: Features) -> Gaps:
-        return Gaps(lambda rows: (residuals[rows, :, None] * features(rows)[:, None]).flatten(1), deals)
+        return Gaps(
+            lambda rows: (residuals[rows, :, None] * features(rows)[:, None]).flatten(1), deals
+        )
 
     gradients = times_residuals(few.__getitem__)
     coordinates = gradients if every is few else times_residuals(every.__getitem__)

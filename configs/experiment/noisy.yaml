@@ -1,0 +1,39 @@
+# The paper's noisy-label experiment, with its exact recipe. It needs a GPU.
+study: noisy
+dataset: cifar10  # or mnist; digits needs no download
+noises: [symmetric, pair]  # or CIFAR-10N's aggre_label, worse_label, random_label1, ...
+rate: 0.2
+recipes: [estimated, paper]
+gammas: [0.1, 0.2, 0.3, 0.4, 0.5]
+betas: [0.3]
+trials: 5
+training:
+  network: resnet18
+  epochs: 200
+  batch_size: 128
+  lr: 0.1
+  schedule: steps
+  momentum: 0.9
+  weight_decay: 5.0e-4
+  mirror: false
+  shift: false
+presets:
+  quick:  # A few minutes on a laptop.
+    rows: 5000
+    test_rows: 2000
+    gammas: [0.2, 0.4]
+    trials: 1
+    training: {network: cnn, width: 16, epochs: 8, batch_size: 64, schedule: one-cycle, mirror: true, shift: true}
+  docs:  # The three-panel figures in docs/labels.md.
+    rows: 3000
+    test_rows: 2000
+    gammas: [0.1, 0.2, 0.4, 0.6]
+    trials: 2
+    training: {network: cnn, width: 16, epochs: 8, batch_size: 64, schedule: one-cycle, mirror: true, shift: true}
+  benchmark:  # The comparison with cleanlab in scripts/benchmark.py.
+    rows: 20000
+    test_rows: 5000
+    noises: [symmetric, pair, worse_label]
+    gammas: [0.4]
+    trials: 1
+    training: {network: cnn, width: 16, epochs: 12, schedule: one-cycle, mirror: true, shift: true}

@@ -1,0 +1,128 @@
+"""One label audit from end to end."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from lightning_rdiv import config
+from lightning_rdiv.data.features import described_by
+from lightning_rdiv.data.merged import Merged
+from lightning_rdiv.data.merging import merge
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.data.notices import rare_classes
+from lightning_rdiv.data.reading import find_column, read_sample
+from lightning_rdiv.data.sample import LABEL
+from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.hypotheses.adapting import as_hypothesis
+from lightning_rdiv.hypotheses.fitting import fit_and_score
+from lightning_rdiv.hypotheses.predictor import Predictor
+from lightning_rdiv.noisy import objectives
+from lightning_rdiv.noisy.classifier import Training, train_classifier
+from lightning_rdiv.noisy.ensemble import ensemble_probabilities
+from lightning_rdiv.noisy.noise_model import beats_chance, estimate_noise
+from lightning_rdiv.results import Audit
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.settings import DataSettings
+
+SINGLE_RUN = "cnn, averaged over its epochs"
+MIN_ROWS = 10
+MIN_NETWORK_ROWS = 2000  # Fewer pictures than this are treated as a table of pixels.
+
+
+def run_audit(source: Any, settings: DataSettings, progress: bool = False) -> Audit:
+    if settings.folds == 0:
+        raise InputError("An audit needs out-of-fold scores, so folds must be at least 2.")
+    engine, merged = Engine.of(settings, progress), _read(source, settings)
+    assert merged.labels is not None
+    data = MergedDataModule.encode(merged, settings.seed, engine.device, classify=True)
+    assert data.y is not None
+    assert data.classes is not None
+    if len(data.classes) < 2:
+        raise InputError(
+            f"Every row has the label {listing(data.classes)}, so none can be told wrong."
+        )
+    data = described_by(settings.features, data, engine)
+
+    probabilities, model = _probabilities(data, settings, engine)
+    order = data.positions.argsort().cpu().numpy()
+    probabilities, labels = probabilities[order], data.y.cpu().numpy()[order]
+    notices = merged.notices + rare_classes(merged.labels)
+    if not beats_chance(probabilities, labels):
+        notices.append(
+            "The model predicts these labels no better than chance, so it cannot judge them."
+        )
+        probabilities = np.eye(len(data.classes))[labels]
+    estimate = estimate_noise(probabilities, labels, out_of_fold=model != SINGLE_RUN)
+    by_class = np.bincount(labels, estimate.score) / np.bincount(labels)
+    return Audit(
+        given=data.classes[labels],
+        suggested=data.classes[estimate.suggested],
+        score=estimate.score,
+        suspect=estimate.suspect,
+        noise_rate=estimate.rate,
+        noise_by_class=dict(zip(data.classes.tolist(), by_class.tolist(), strict=True)),
+        hypothesis=model,
+        seed=int(settings.seed),
+        source=merged,
+        notices=notices,
+        curves=engine.curves,
+    )
+
+
+def _read(source: Any, settings: DataSettings) -> Merged:
+    sample = read_sample(source, "x", settings.read)
+    if sample.target is None and settings.target is None:
+        if not find_column(sample.table, LABEL):
+            raise InputError(
+                f"{sample.name} has no labels. Name their column with --target, pass y, or sort "
+                "pictures into a subfolder for each class."
+            )
+        settings = replace(settings, target=LABEL)
+    merged = merge([sample], settings)
+    labels = merged.labels
+    assert labels is not None
+    if len(merged) < MIN_ROWS:
+        raise InputError(f"{sample.name} has {len(merged)} rows, and an audit needs {MIN_ROWS}.")
+    measured = (
+        labels.dtype.kind == "f" and labels.nunique() > 20 and (labels != labels.round()).any()
+    )
+    if measured or labels.nunique() > len(labels) / 2:
+        raise InputError(
+            f"An audit needs classes, and {labels.name!r} has {labels.nunique():,} different values."
+        )
+    return merged
+
+
+def _probabilities(
+    data: MergedDataModule, settings: DataSettings, engine: Engine
+) -> tuple[np.ndarray, str]:
+    """Class probabilities that have not memorised the labels, and the name of their model."""
+    spec = settings.hypothesis
+    if spec is None and data.holds_images and len(data) >= MIN_NETWORK_ROWS and not settings.folds:
+        assert data.y is not None
+        # Mirroring suits photographs, and would turn some characters into others.
+        training = Training(mirror=data.x.shape[1] == 3)
+        model = train_classifier(data, objectives.plain(data.y), training, engine)
+        return model.mean_probabilities.numpy(), SINGLE_RUN
+    if spec is None:
+        return ensemble_probabilities(data, engine, settings.folds), "ensemble, out of fold"
+
+    name = type(spec).__name__
+    if isinstance(spec, str | Mapping):
+        spec, resolved = config.build("hypothesis", spec, "cnn" if data.holds_images else "mlp")
+        name = resolved["name"]
+    hypothesis = as_hypothesis(spec, False, "classification")
+    if (
+        not isinstance(hypothesis, Predictor)
+        or getattr(hypothesis, "task", "classification") != "classification"
+    ):
+        raise InputError(
+            f"An audit needs class probabilities, which {name} does not give. Use linear, mlp, cnn, resnet18 or a scikit-learn classifier."
+        )
+    scores = fit_and_score(
+        hypothesis, data, engine, settings.folds or (3 if data.holds_images else 5)
+    ).scores
+    assert scores.predictions is not None
+    return scores.predictions.cpu().numpy(), f"{name}, out of fold"

@@ -1,0 +1,123 @@
+"""Finding wrong labels: this package against cleanlab and the paper's recipe."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from cleanlab.filter import find_label_issues
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.datasets import load_digits
+from sklearn.model_selection import StratifiedKFold, cross_val_predict
+from sklearn.svm import SVC
+
+from benchmarks.speed import seconds
+from lightning_rdiv import audit_labels, config
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.experiments.journal import digest
+from lightning_rdiv.experiments.kinds import make_study
+from lightning_rdiv.experiments.noisy import detection
+from lightning_rdiv.noisy import objectives
+from lightning_rdiv.noisy.classifier import Training, train_classifier
+from lightning_rdiv.noisy.flips import flip_labels
+from lightning_rdiv.noisy.noise_model import estimate_noise
+from lightning_rdiv.runtime.engine import Engine
+
+Row = dict[str, Any]
+
+
+def benchmark_study(overrides: dict[str, Any]) -> Any:
+    return make_study(config.load_experiment("noisy", {"preset": "benchmark", **overrides}))
+
+
+def checkpoints(study: Any, noise: str) -> Path:
+    """Kept between calls, so that the benchmark resumes."""
+    mark = digest([str(study.training), study.dataset, study.rows, study.rate, study.seed])
+    return Path("mlruns", "benchmark", mark, noise).absolute()
+
+
+def cleanlab_flags(
+    data: MergedDataModule, training: Training, engine: Engine, folder: Path | None = None
+) -> np.ndarray:
+    """cleanlab's default filter on 3-fold out-of-fold probabilities from the same network."""
+    assert data.y is not None
+    probabilities = np.zeros((len(data), int(data.y.max()) + 1))
+    for fold, (rest, held_out) in enumerate(data.folds(3)):
+        assert rest.y is not None
+        checkpoint = folder and folder / f"fold{fold}.ckpt"
+        model = train_classifier(rest, objectives.plain(rest.y), training, engine, None, checkpoint)
+        probabilities[held_out.cpu()] = (
+            model.logits(data.subset(held_out), engine).softmax(1).cpu().numpy()
+        )
+    return find_label_issues(data.y.cpu().numpy(), probabilities, n_jobs=1)
+
+
+def cifar(overrides: dict[str, Any]) -> Iterator[Row]:
+    study = benchmark_study(overrides)
+    engine = Engine.of(study)
+    for noise in study.noises:
+        folder = checkpoints(study, noise)
+        for name, record in study.trial(noise, 0, folder).items():
+            keys = ("accuracy", "f1", "estimated_rate", "true_rate")
+            yield {
+                "noise": noise,
+                "contender": name,
+                **{key: record["metrics"].get(key) for key in keys},
+            }
+        data, wrong = study.training_data(noise, 0, engine)
+        flags = cleanlab_flags(data, study.training, engine, folder)
+        yield {"noise": noise, "contender": "cleanlab", "f1": detection(flags, wrong)["f1"]}
+    for noise, rows in (("none", study.rows), ("symmetric", 50_000)):
+        plain = replace(study, recipes=[], rows=rows)
+        metrics = plain.trial(noise, 0, checkpoints(plain, noise))["plain"]["metrics"]
+        keys = ("accuracy", "f1", "estimated_rate", "true_rate", "flagged")
+        yield {
+            "noise": f"{noise}, {rows} rows",
+            "contender": "plain",
+            **{key: metrics[key] for key in keys},
+        }
+
+
+def digits(overrides: dict[str, Any]) -> Iterator[Row]:
+    """Means over five draws of the flips."""
+    x, true = load_digits(return_X_y=True)
+    for kind, rate, draws in (("symmetric", 0.1, 5), ("pair", 0.1, 5), ("symmetric", 0.0, 1)):
+        found: dict[str, list[Row]] = {"audit_labels": [], "cleanlab with an SVM": []}
+        for draw in range(draws):
+            given = flip_labels(true, kind, rate, np.random.default_rng([2026, draw]))
+            svm = CalibratedClassifierCV(SVC(), ensemble=False)
+            folds = StratifiedKFold(5, shuffle=True, random_state=0)
+            probabilities = cross_val_predict(svm, x, given, cv=folds, method="predict_proba")
+            flags = (
+                audit_labels(x, given).suspect,
+                find_label_issues(given, probabilities, n_jobs=1),
+            )
+            for rows, flagged in zip(found.values(), flags, strict=True):
+                rows.append(detection(flagged, given != true))
+        for name, rows in found.items():
+            means = {key: np.mean([row[key] for row in rows]) for key in ("f1", "flagged")}
+            yield {"flips": f"{rate:.0%} {kind}", "contender": name, **means}
+
+
+def timing(overrides: dict[str, Any]) -> Iterator[Row]:
+    """Both contenders' cost is proportional to the epochs, so one epoch is timed."""
+    study = benchmark_study({"training.epochs": 1, **overrides})
+    engine = Engine.of(study)
+    data = study.training_data("symmetric", 0, engine)[0]
+
+    def ours(rows: MergedDataModule = data) -> None:
+        assert rows.y is not None
+        model = train_classifier(rows, objectives.plain(rows.y), study.training, engine)
+        estimate_noise(model.mean_probabilities.numpy(), rows.y.cpu().numpy(), out_of_fold=False)
+
+    ours(data.subset(slice(1000)))
+    time_ours, time_peer = (
+        seconds(ours, 1),
+        seconds(lambda: cleanlab_flags(data, study.training, engine), 1),
+    )
+    yield {
+        "one run, s": time_ours,
+        "cleanlab's 3 folds, s": time_peer,
+        "share": time_ours / time_peer,
+    }

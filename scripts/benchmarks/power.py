@@ -1,0 +1,153 @@
+"""The default test's power, always beside its false-alarm rate."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from scipy.stats import ks_2samp
+
+from benchmarks.problems import PROBLEMS
+from lightning_rdiv import compare
+from lightning_rdiv.comparing import pose
+from lightning_rdiv.methods.fuse import FAMILIES, RDivFuse, measure_columns, weigh
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.settings import CompareSettings
+from lightning_rdiv.stats.pvalues import p_value
+
+Row = dict[str, Any]
+ALPHA, PERMUTATIONS = 0.05, 199
+
+
+def rate(draw: Callable[[Generator], Any], tests: int, **settings: Any) -> float:
+    results = (
+        compare(
+            *draw(np.random.default_rng([2026, test])),
+            **{"permutations": PERMUTATIONS, "seed": test, **settings},
+        )
+        for test in range(tests)
+    )
+    return float(np.mean([result.reject for result in results]))
+
+
+def problems(options: Row) -> Iterator[Row]:
+    """Each problem's power for the default, for it less one family of views, and for two peers."""
+    tests = options.get("tests", 50)
+    powers, alarms = [], []
+    for name, draw in PROBLEMS.items():
+        rows = []
+        for test in range(tests):
+            rng = np.random.default_rng([2026, test])
+            p, q = draw(rng)
+            rows.append(_verdicts(p, q, test))
+            if test % 3 == 0:
+                alarms.append(_verdicts(*_dealt_again(p, q, rng), test))
+        powers.append(pd.DataFrame(rows).mean())
+        yield {"problem": name, **powers[-1]}
+    yield {"problem": "average", **pd.DataFrame(powers).mean()}
+    yield {"problem": f"false alarms, {len(alarms)} tests", **pd.DataFrame(alarms).mean()}
+
+
+def _verdicts(p: Any, q: Any, seed: int) -> dict[str, bool]:
+    settings = CompareSettings(permutations=PERMUTATIONS, seed=seed)
+    question = pose(p, q, RDivFuse(), settings, Engine())[0]
+    fit, columns = question.fit(), measure_columns(question)
+    views = {family: RDivFuse((family,)).data_views(question, fit, columns) for family in FAMILIES}
+
+    def fused(without: str | None) -> float:
+        kept = {
+            name: view
+            for family in FAMILIES
+            if family != without
+            for name, view in views[family].items()
+        }
+        return p_value(weigh(kept).logsumexp(0).float())
+
+    x, in_q = columns.x.numpy(), question.in_q.numpy()
+    p_values = {
+        "rdiv-fuse": fused(None),
+        "mmd-fuse": compare(
+            p, q, "mmd-fuse", permutations=PERMUTATIONS, seed=seed, device="cpu"
+        ).p_value,
+        "KS by column": ks_2samp(x[~in_q], x[in_q]).pvalue.min() * x.shape[1],
+        "rdiv": p_value(question.deals.mean_gaps(fit.scores.losses).abs()),
+        **{f"no {family}": fused(family) for family in FAMILIES},
+    }
+    return {name: value <= ALPHA for name, value in p_values.items()}
+
+
+def _dealt_again(p: Any, q: Any, rng: Generator) -> tuple[Any, Any]:
+    order = rng.permutation(len(p) + len(q))
+    merged = (
+        pd.concat([p, q]).iloc[order]
+        if isinstance(p, pd.DataFrame)
+        else np.concatenate([p, q])[order]
+    )
+    return merged[: len(p)], merged[len(p) :]
+
+
+def model(options: Row) -> Iterator[Row]:
+    """Five normal columns, of which two decide a label; 300 rows a side."""
+
+    def side(rng: Generator, turn: float = 0.0, shift: float = 0.0) -> Any:
+        x = rng.normal(size=(300, 5)) + shift * (np.arange(5) == 4)
+        logits = 2.5 * (np.cos(turn) * x[:, 0] + np.sin(turn) * x[:, 1])
+        return x, (logits + rng.logistic(size=300) > 0).astype(int)
+
+    tests, linear = options.get("tests", 100), {"name": "linear", "batch_size": 1000, "epochs": 30}
+    changes = {
+        "nothing": {},
+        "the relation turns by 25°": {"turn": 0.44},
+        "an unused column moves by 0.6": {"shift": 0.6},
+    }
+    for name, change in changes.items():
+
+        def labelled(rng: Generator, change: dict[str, float] = change) -> Any:
+            return side(rng), side(rng, **change)
+
+        yield {
+            "what changes": name,
+            "rdiv-fuse, linear": rate(labelled, tests, hypothesis=linear),
+            "rdiv, linear": rate(labelled, tests, hypothesis=linear, method="rdiv"),
+            "mmd-fuse on the inputs": rate(
+                lambda rng: [x for x, _ in labelled(rng)], tests, method="mmd-fuse"
+            ),
+        }
+
+
+def where(options: Row) -> Iterator[Row]:
+    """A shift planted in one of 50 columns; 300 rows a side."""
+    for name, scale, shift in (
+        ("nothing", 1, 0),
+        ("mean + 0.35", 1, 0.35),
+        ("spread × 1.3", 1.3, 0),
+    ):
+        first = []
+        for test in range(tests := options.get("tests", 100)):
+            rng = np.random.default_rng([2026, test])
+            p, q = rng.normal(size=(2, 300, 50))
+            column = rng.integers(50)
+            q[:, column] = q[:, column] * scale + shift
+            if (result := compare(p, q, permutations=PERMUTATIONS, seed=test)).reject:
+                first.append(result.columns[0]["column"] == str(column))
+        yield {
+            "planted": name,
+            "rejections": len(first) / tests,
+            "ranked first among them": np.mean(first),
+        }
+
+
+def baselines(options: Row) -> Iterator[Row]:
+    """The four-mode mixture of Biggs et al. (2023), beside the power in their saved results."""
+
+    def side(rng: Generator, spread: float) -> np.ndarray:
+        mode = rng.integers(4, size=1000)
+        centres = 40.0 * np.stack([mode // 2, mode % 2], 1) - 20
+        return centres + rng.normal(size=(1000, 2)) * np.where(mode == 0, spread, 1)[:, None]
+
+    tests = options.get("tests", 50)
+    for method, published in {"mmd-fuse": 0.38, "scf": 0.42, "mmd-d": 0.195, "me": 0.09}.items():
+        power = rate(lambda rng: (side(rng, 1), side(rng, 1.3)), tests, method=method)
+        alarms = rate(lambda rng: (side(rng, 1), side(rng, 1)), tests, method=method)
+        yield {"method": method, "power": power, "published": published, "false alarms": alarms}

@@ -1,0 +1,157 @@
+"""Timings, as ratios within one process and with equal threads. Imports are not timed."""
+
+import resource
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import Any
+
+import numpy as np
+from sklearn.mixture import GaussianMixture
+from sklearn.neighbors import KernelDensity
+
+from lightning_rdiv import compare, config
+from lightning_rdiv.data.benchmarks.synthetic import HDGM
+from lightning_rdiv.experiments.journal import Journal
+from lightning_rdiv.experiments.kinds import make_study
+from lightning_rdiv.experiments.runner import Runner
+
+Row = dict[str, Any]
+PERMUTATIONS = 199
+
+
+def seconds(work: Callable[[], object], repeats: int = 7) -> float:
+    """The median time. With several repeats the first, which warms up, is left out."""
+    times = []
+    for _ in range(repeats + (repeats > 1)):
+        start = time.perf_counter()
+        work()
+        times.append(time.perf_counter() - start)
+    return float(np.median(times[-repeats:]))
+
+
+def _samples(n: int, dim: int = 10) -> Any:
+    return HDGM(dim).draw(n, np.random.default_rng(0))
+
+
+def _test(p: Any, q: Any, options: Row, **settings: Any) -> Callable[[], Any]:
+    return lambda: compare(
+        p, q, permutations=PERMUTATIONS, device=options.get("device", "cpu"), **settings
+    )
+
+
+def _ratio(ours: str, time_ours: float, peer: str, time_peer: float) -> Row:
+    return {
+        "ours": ours,
+        "s": time_ours,
+        "peer": peer,
+        "peer s": time_peer,
+        "times as fast": time_peer / time_ours,
+    }
+
+
+def kde(options: Row) -> Iterator[Row]:
+    p, q = _samples(5000)
+    merged = np.vstack([p, q])
+    peer = seconds(lambda: KernelDensity(bandwidth="scott").fit(merged).score_samples(merged), 1)
+    ours = seconds(_test(p, q, options, method="rdiv", hypothesis="kde"))
+    yield _ratio("rdiv, kde, 5,000 a side", ours, "one KernelDensity pass", peer)
+
+
+def gmm(options: Row) -> Iterator[Row]:
+    p, q = _samples(4000)
+    merged = np.vstack([p, q])
+    merged = (merged - merged.mean(0)) / merged.std(0)  # So that the likelihoods can be compared.
+    test = _test(
+        *np.split(merged, 2), options, method="rdiv", hypothesis={"name": "gmm", "components": 4}
+    )
+
+    def peer() -> float:
+        return GaussianMixture(4, random_state=0).fit(merged).score(merged)
+
+    row = _ratio(
+        "rdiv, gmm of 4, 4,000 a side",
+        seconds(test, 21),
+        "one GaussianMixture fit and score",
+        seconds(peer, 21),
+    )
+    yield {**row, "log-likelihood": f"{-test().losses.mean():.4f}", "peer's": f"{peer():.4f}"}
+
+
+def kernels(options: Row) -> Iterator[Row]:
+    from hyppo.ksample import MMD
+
+    p, q = _samples(500)
+    MMD().test(p[:20], q[:20], reps=1000, auto=False)  # Compiles it.
+    peer = seconds(lambda: MMD().test(p, q, reps=PERMUTATIONS, auto=False), 1)
+    ours = seconds(_test(p, q, options, method="mmd-fuse"))
+    yield _ratio("mmd-fuse, 20 kernels, 500 a side", ours, "hyppo's MMD, one kernel", peer)
+
+
+def refits(options: Row) -> Iterator[Row]:
+    p, q = _samples(500)
+    merged, rng = np.vstack([p, q]), np.random.default_rng(0)
+    peers = {"kde": KernelDensity(bandwidth="scott"), "gmm": GaussianMixture(4, random_state=0)}
+    for name, peer in peers.items():
+
+        def loop(peer: Any = peer) -> None:
+            for _ in range(PERMUTATIONS + 1):
+                for half in np.split(rng.permutation(merged), 2):
+                    peer.fit(half).score(half)
+
+        time_peer = seconds(loop, 1)
+        hypothesis = {
+            "name": name,
+            **({"components": 4} if name == "gmm" else {"bandwidth": "scott"}),
+        }
+        for method in ("hdiv", "rdiv-cross"):
+            ours = seconds(_test(p, q, options, method=method, hypothesis=hypothesis), 3)
+            yield _ratio(f"{method}, {name}, 500 a side", ours, "a scikit-learn loop", time_peer)
+
+
+def fuse(options: Row) -> Iterator[Row]:
+    p, q = _samples(1000)
+    ours, peer = (
+        seconds(_test(p, q, options, method=method), 21) for method in ("rdiv-fuse", "mmd-fuse")
+    )
+    yield _ratio("rdiv-fuse, 1,000 a side", ours, "mmd-fuse", peer)
+
+
+def scale(options: Row) -> Iterator[Row]:
+    """One of 20 columns moves by 0.01, which only many rows can show. Each size has its own process."""
+    previous = None
+    for n in (10_000, 100_000, 1_000_000):
+        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+            row = process.submit(_at_scale, n, options).result()
+        yield {**row, "times the last": previous and row["s"] / previous}
+        previous = row["s"]
+
+
+def _at_scale(n: int, options: Row) -> Row:
+    p, q = np.random.default_rng(0).normal(size=(2, n, 20))
+    q[:, 0] += 0.01
+    _test(p[:100], q[:100], options)()
+    start = time.perf_counter()
+    p_value = _test(p, q, options)().p_value
+    elapsed, peak = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    return {"rows a side": f"{n:,}", "s": elapsed, "peak GB": peak * 1024 / 1e9, "p-value": p_value}
+
+
+def workers(options: Row) -> Iterator[Row]:
+    """The workers' start is timed too."""
+    keys = {
+        "methods": ["rdiv-fuse"],
+        "sizes": [360],
+        "repeats": options.get("repeats", 16),
+        "tests": 25,
+    }
+    study = make_study(config.load_experiment("demo", {**keys, "device": "cpu"}))
+    times = []
+    for count in (1, 2):
+        with TemporaryDirectory() as folder:
+            runner = Runner(Journal(Path(folder)), study.parallel, count)
+            times.append(seconds(lambda runner=runner: list(study.run(runner)), 1))  # type: ignore[misc]
+    yield _ratio("a study on two workers", times[1], "on one", times[0])

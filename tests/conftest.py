@@ -1,0 +1,81 @@
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+from support import Command
+
+from lightning_rdiv import cli
+from lightning_rdiv.tracking import store
+
+os.environ["OMP_NUM_THREADS"] = "1"
+torch.set_num_threads(1)
+
+
+@pytest.fixture(autouse=True)
+def _own_folder(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.delenv("MLFLOW_TRACKING_URI", raising=False)
+    monkeypatch.setenv("RDIV_CACHE_DIR", str(tmp_path / "cache"))
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
+
+
+@pytest.fixture
+def rng():
+    return np.random.default_rng(0)
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(os.environ.get("RDIV_DATA_DIR", "missing"))
+    if not (folder / "tabular").is_dir():
+        pytest.skip("needs the real data sets in RDIV_DATA_DIR")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _empty_database(tmp_path_factory):
+    path = tmp_path_factory.mktemp("store") / "mlflow.db"
+    store.open_client(f"sqlite:///{path}")
+    return path
+
+
+@pytest.fixture
+def mlflow(_empty_database):
+    """A client of this folder's store, which is copied because creating one takes seconds."""
+    Path("mlruns").mkdir()
+    shutil.copy(_empty_database, "mlruns/mlflow.db")
+    return store.open_client(store.tracking_uri())
+
+
+@pytest.fixture
+def rdiv(capsys, mlflow):
+    """Runs a command in this process."""
+
+    def run(*words):
+        status = cli.main([str(word) for word in words])
+        return Command(status, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture
+def sales(rng):
+    """Two tables, also saved as a.csv and b.csv. Only the price differs between them."""
+    tables = []
+    for name, rise in (("a.csv", 0), ("b.csv", 25)):
+        size = rng.normal(50, 10, 150).round(1)
+        table = pd.DataFrame(
+            {
+                "price": rng.normal(100 + rise, 15, 150).round(2),
+                "size": size,
+                "region": rng.choice(["north", "south", "east"], 150),
+                "sold": np.where(size + rng.normal(0, 2, 150) > 50, "yes", "no"),
+            }
+        )
+        table.to_csv(name, index=False)
+        tables.append(table)
+    return tables
