@@ -17,7 +17,7 @@ from lightning_rdiv.data.sample import LABEL
 from lightning_rdiv.errors import InputError, listing
 from lightning_rdiv.hypotheses.adapting import as_hypothesis
 from lightning_rdiv.hypotheses.fitting import fit_and_score
-from lightning_rdiv.hypotheses.predictor import Predictor
+from lightning_rdiv.hypotheses.predictor import Predictor, labels_of
 from lightning_rdiv.noisy import objectives
 from lightning_rdiv.noisy.classifier import Training, train_classifier
 from lightning_rdiv.noisy.ensemble import ensemble_probabilities
@@ -37,32 +37,30 @@ def run_audit(source: Any, settings: DataSettings, progress: bool = False) -> Au
     engine, merged = Engine.of(settings, progress), _read(source, settings)
     assert merged.labels is not None
     data = MergedDataModule.encode(merged, settings.seed, engine.device, classify=True)
-    assert data.y is not None
-    assert data.classes is not None
-    if len(data.classes) < 2:
-        raise InputError(
-            f"Every row has the label {listing(data.classes)}, so none can be told wrong."
-        )
+    classes = data.classes
+    assert classes is not None
+    if len(classes) < 2:
+        raise InputError(f"Every row has the label {listing(classes)}, so none can be told wrong.")
     data = described_by(settings.features, data, engine)
 
     probabilities, model = _probabilities(data, settings, engine)
     order = data.positions.argsort().cpu().numpy()
-    probabilities, labels = probabilities[order], data.y.cpu().numpy()[order]
+    probabilities, labels = probabilities[order], labels_of(data).cpu().numpy()[order]
     notices = merged.notices + rare_classes(merged.labels)
     if not beats_chance(probabilities, labels):
         notices.append(
             "The model predicts these labels no better than chance, so it cannot judge them."
         )
-        probabilities = np.eye(len(data.classes))[labels]
+        probabilities = np.eye(len(classes))[labels]
     estimate = estimate_noise(probabilities, labels, out_of_fold=model != SINGLE_RUN)
     by_class = np.bincount(labels, estimate.score) / np.bincount(labels)
     return Audit(
-        given=data.classes[labels],
-        suggested=data.classes[estimate.suggested],
+        given=classes[labels],
+        suggested=classes[estimate.suggested],
         score=estimate.score,
         suspect=estimate.suspect,
         noise_rate=estimate.rate,
-        noise_by_class=dict(zip(data.classes.tolist(), by_class.tolist(), strict=True)),
+        noise_by_class=dict(zip(classes.tolist(), by_class.tolist(), strict=True)),
         hypothesis=model,
         seed=int(settings.seed),
         source=merged,
@@ -90,7 +88,7 @@ def _read(source: Any, settings: DataSettings) -> Merged:
     )
     if measured or labels.nunique() > len(labels) / 2:
         raise InputError(
-            f"An audit needs classes, and {labels.name!r} has {labels.nunique():,} different values."
+            f"An audit needs classes, and {labels.name!r} has {labels.nunique():,} distinct values."
         )
     return merged
 
@@ -101,10 +99,9 @@ def _probabilities(
     """Class probabilities that have not memorised the labels, and the name of their model."""
     spec = settings.hypothesis
     if spec is None and data.holds_images and len(data) >= MIN_NETWORK_ROWS and not settings.folds:
-        assert data.y is not None
         # Mirroring suits photographs, and would turn some characters into others.
         training = Training(mirror=data.x.shape[1] == 3)
-        model = train_classifier(data, objectives.plain(data.y), training, engine)
+        model = train_classifier(data, objectives.plain(labels_of(data)), training, engine)
         return model.mean_probabilities.numpy(), SINGLE_RUN
     if spec is None:
         return ensemble_probabilities(data, engine, settings.folds), "ensemble, out of fold"
@@ -119,7 +116,8 @@ def _probabilities(
         or getattr(hypothesis, "task", "classification") != "classification"
     ):
         raise InputError(
-            f"An audit needs class probabilities, which {name} does not give. Use linear, mlp, cnn, resnet18 or a scikit-learn classifier."
+            f"An audit needs class probabilities, which {name} does not give. "
+            "Use linear, mlp, cnn, resnet18 or a scikit-learn classifier."
         )
     scores = fit_and_score(
         hypothesis, data, engine, settings.folds or (3 if data.holds_images else 5)

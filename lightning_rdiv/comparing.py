@@ -127,7 +127,8 @@ def _refuse_too_many(method: Method, rows: int) -> None:
     if method.max_rows is not None and rows > method.max_rows:
         raise InputError(
             f"This method takes at most {method.max_rows:,} rows in all, as its cost grows faster "
-            f"than they do, and these samples have {rows:,}. Use rdiv-fuse, or a random part of each."
+            f"than they do, and these samples have {rows:,}. "
+            "Use rdiv-fuse, or a random part of each."
         )
 
 

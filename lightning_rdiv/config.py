@@ -7,7 +7,8 @@ from copy import deepcopy
 from dataclasses import field, fields, is_dataclass, make_dataclass
 from functools import cache, partial
 from pathlib import Path
-from typing import Any, TypeVar, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, TypeVar, get_args, get_origin, get_type_hints
 
 from omegaconf import OmegaConf
 from omegaconf.errors import OmegaConfBaseException
@@ -169,6 +170,9 @@ def _checked(schema: Any, values: Mapping[str, Any], prefix: str) -> Values:
             checked[key] = _checked(types[key], value, f"{prefix}{key}.")
         elif get_origin(types[key]) in (list, tuple) and isinstance(value, str | int | float):
             checked[key] = value.split(",") if isinstance(value, str) else [value]
+        elif type(value) is int and get_origin(types[key]) is UnionType:
+            # OmegaConf converts nothing in a union, so it would refuse 1 for `float | str`.
+            checked[key] = float(value) if float in get_args(types[key]) else value
     return checked
 
 

@@ -13,5 +13,6 @@ def import_object(path: str) -> Any:
         return getattr(import_module(module), name)
     except (ImportError, AttributeError, ValueError) as error:
         raise InputError(
-            f"Cannot import {path}: {first_line(error)}. Install its package, or put its folder on PYTHONPATH."
+            f"Cannot import {path}: {first_line(error)}. "
+            "Install its package, or put its folder on PYTHONPATH."
         ) from error

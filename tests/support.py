@@ -1,6 +1,8 @@
 """Helpers, and components that tests plug in from outside the package."""
 
+import multiprocessing
 import os
+import signal
 import socket
 import subprocess
 import sys
@@ -12,7 +14,7 @@ from typing import NamedTuple
 
 from scipy.stats import binom
 
-from lightning_rdiv import Method, Outcome
+from lightning_rdiv import Method, Outcome, cli
 
 REPOSITORY = Path(__file__).parents[1]
 RDIV = [sys.executable, "-m", "lightning_rdiv"]
@@ -69,3 +71,22 @@ def started(command, **options):
             yield process
         finally:
             process.terminate()
+
+
+@contextmanager
+def forked(*words):
+    """`rdiv` in a process of its own, forked from one that has done the slow imports."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["lightning_rdiv.cli.launch", "mlflow.store.db.utils"])
+    process = context.Process(target=_command, args=(words,))
+    process.start()
+    try:
+        yield process
+    finally:
+        process.kill()
+        process.join()
+
+
+def _command(words):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
+    sys.exit(cli.main(words))

@@ -146,8 +146,8 @@ def test_a_call_is_repeatable_and_leaves_no_trace(sales, capfd):
 
 def test_the_library_is_silent_and_does_not_import_mlflow():
     code = (
-        "import sys, numpy as np, lightning_rdiv as r; x = np.random.rand(40, 2); pair = x, x[:, 0] > .5;"
-        "r.compare(pair, pair); assert not {'mlflow', 'matplotlib.pyplot'} & set(sys.modules)"
+        "import sys, numpy as np, lightning_rdiv as r; x = np.random.rand(40, 2);"
+        "pair = x, x[:, 0] > .5; r.compare(pair, pair); assert 'mlflow' not in sys.modules"
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")

@@ -57,6 +57,10 @@ def test_values_as_people_type_them():
     ]
 
 
+def test_a_whole_number_serves_where_a_number_or_a_name_may_stand():
+    assert config.resolve("hypothesis", {"name": "kde", "bandwidth": 1})["bandwidth"] == 1.0
+
+
 def test_choosing_another_component_drops_the_old_options():
     values = config.load_experiment("blob", {"hypothesis.components": 3, "hypothesis": "gmm"})
     assert values["hypothesis"] == {"name": "gmm", "components": 3}

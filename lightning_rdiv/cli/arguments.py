@@ -35,7 +35,8 @@ def parse(argv: Sequence[str]) -> Namespace:
     compare.add_argument(
         "--model",
         metavar="FILE",
-        help="a trained model to score as it is; valid only on rows it was not trained on. Loading runs its code",
+        help="a trained model to score as it is; valid only on rows it was not trained on. "
+        "Loading runs its code",
     )
     compare.add_argument(
         "--tolerance",

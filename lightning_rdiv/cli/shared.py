@@ -109,7 +109,7 @@ def track(
 def announce(tracker: Tracker, run_id: str | None) -> None:
     if tracker.online:
         print(
-            f"Logged run {run_id} to the MLflow experiment {tracker.name!r}; see it with `rdiv ui`.",
+            f"Logged run {run_id} to the MLflow experiment {tracker.name!r}; `rdiv ui` shows it.",
             file=sys.stderr,
         )
 

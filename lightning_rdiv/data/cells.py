@@ -82,12 +82,13 @@ def interpret(column: pd.Series, options: ReadSettings, locate: Locate) -> pd.Se
         )
     else:
         mend = (
-            f"If it marks a missing value, set read.missing=[{value!r}]. If it is in a title, units "
-            "or total row, remove the row (read.skip=N and read.footer=N drop outer rows)."
+            f"If it marks a missing value, set read.missing=[{value!r}]. If it is in a title, "
+            "units or total row, remove the row (read.skip=N and read.footer=N drop outer rows)."
         )
     raise InputError(
-        f"{locate(int(np.argmax(codes == odd)))}, column {name!r}: {value!r} is not a plain number, "
-        f"in a column of numbers. {mend} If the column holds codes, set read.categorical=[{name!r}]."
+        f"{locate(int(np.argmax(codes == odd)))}, column {name!r}: {value!r} is not a plain "
+        f"number, in a column of numbers. {mend} If the column holds codes, set "
+        f"read.categorical=[{name!r}]."
     )
 
 

@@ -34,8 +34,8 @@ def encode_table(merged: Merged, order: np.ndarray, scale: bool) -> tuple[torch.
     numeric, text = merged.numeric_columns, merged.text_columns
     if text and not scale:
         raise InputError(
-            f"A trained torch model takes numbers, and {listing(text)} holds text. Encode it as the "
-            "model expects, or leave it out with --ignore."
+            f"A trained torch model takes numbers, and {listing(text)} holds text. Encode it as "
+            "the model expects, or leave it out with --ignore."
         )
     values = np.ascontiguousarray(merged.inputs[numeric].to_numpy(np.float64)[order])
     column_of, levels, indicators = list(range(len(numeric))), [], []

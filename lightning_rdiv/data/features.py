@@ -26,7 +26,7 @@ def thumbnails(images: Tensor, values: int = THUMBNAIL_VALUES) -> Tensor:
 
 
 def textures(images: Tensor) -> Tensor:
-    """Brightness, contrast and edge strength at three scales: what blur, noise and codecs change."""
+    """Brightness, contrast and edge strength at three scales: what blur and noise change."""
     flat = images.flatten(2)
     parts = [flat.mean(2), flat.std(2, correction=0), flat.amin(2), flat.amax(2)]
     parts.append((images - images.mean(1, keepdim=True)).abs().mean((1, 2, 3))[:, None])

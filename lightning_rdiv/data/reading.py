@@ -111,7 +111,7 @@ def _as_array(values: Any, name: str) -> np.ndarray:
     if scipy.sparse.issparse(values):
         limits.require_within(name, values.shape[0] * values.shape[1], limits.MAX_CELLS, "cells")
         return values.toarray()
-    if np.ma.isMaskedArray(values):
+    if isinstance(values, np.ma.MaskedArray):
         return values.astype(float).filled(np.nan)
     try:
         return np.asarray(values)
@@ -161,8 +161,7 @@ def _read_arrays(path: Path, options: ReadSettings) -> Sample:
             )
         pair = "x" in keys and "y" in keys
         x = loaded[keys.get("x", loaded.files[0])]
-        sample = read_sample((x, loaded[keys["y"]]) if pair else x, str(path), options)
-    return sample
+        return read_sample((x, loaded[keys["y"]]) if pair else x, str(path), options)
 
 
 _READERS = {

@@ -46,7 +46,7 @@ def read_delimited(path: Path, options: ReadSettings) -> Sample:
             cause = " ".join(str(error).split("Possible")[0].split("The search")[0].split())[:300]
             raise InputError(
                 f"Cannot read {path} as a table. {cause} Check that every row has the same number "
-                "of cells; read.encoding=latin-1 (or utf-16), read.delimiter and read.skip may help."
+                "of cells; read.encoding=latin-1 (or utf-16), read.delimiter or read.skip may help."
             ) from error
     if (
         width == 1
@@ -73,8 +73,12 @@ def read_workbook(path: Path, options: ReadSettings) -> Sample:
     named = options.header is not False
     with pd.ExcelFile(path) as workbook:
         sheet = options.sheet or workbook.sheet_names[0]
-        table = workbook.parse(
-            sheet, header=0 if named else None, skiprows=options.skip, keep_default_na=False
+        table = pd.read_excel(
+            workbook,
+            sheet,
+            header=0 if named else None,
+            skiprows=options.skip,
+            keep_default_na=False,
         )
         several = len(workbook.sheet_names) > 1 and options.sheet is None
     if not named:
@@ -95,7 +99,6 @@ def read_json_lines(path: Path, options: ReadSettings) -> Sample:
         path,
         lines=path.suffix.lower() != ".json",
         dtype=False,
-        convert_dates=False,
         precise_float=True,
         encoding="utf-8-sig" if options.encoding == "utf-8" else options.encoding,
     )

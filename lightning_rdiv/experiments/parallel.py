@@ -15,7 +15,7 @@ from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from lightning_rdiv.errors import InputError, first_line, require_positive
-from lightning_rdiv.experiments.records import Record, Task
+from lightning_rdiv.experiments.records import FAILURE, Record, Task
 
 Finished = Iterator[tuple[str, Record]]
 
@@ -41,7 +41,7 @@ class ParallelSettings:
 
 
 def execute(tasks: list[Task], workers: int, settings: ParallelSettings) -> Finished:
-    """Yield each task's key and record as it finishes. A failure is a record with an `error`."""
+    """Yield each task's key and record as it finishes. A failure is a record too."""
     if settings.address is not None:
         return _on_cluster(tasks, settings)
     if workers == 1:
@@ -58,7 +58,7 @@ def _attempt(task: Task, threads: int | None) -> tuple[str, Record]:
             torch.set_num_threads(threads or before)
             return task.key, task.run()
     except Exception as error:
-        return task.key, {"error": f"{type(error).__name__}: {first_line(error)}"}
+        return task.key, {FAILURE: f"{type(error).__name__}: {first_line(error)}"}
     finally:
         torch.set_num_threads(before)
 
@@ -85,7 +85,7 @@ def _surviving(
                     yield from run([suspect])
                 except death as error:
                     del pending[suspect.key]
-                    yield suspect.key, {"error": f"The worker died: {' '.join(str(error).split())}"}
+                    yield suspect.key, {FAILURE: f"The worker died: {' '.join(str(error).split())}"}
 
 
 def _start_worker() -> None:

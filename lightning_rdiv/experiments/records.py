@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 RESULTS_FORMAT = 1
+FAILURE = "_failure_"  # The only key in the record of a task that failed.
 
 Record = dict[str, Any]
 Curve = list[tuple[int, float]]
@@ -41,7 +42,7 @@ class Cell:
     summarise: Callable[[list[Record]], CellResult]
 
     def result(self, records: list[Record]) -> CellResult:
-        errors = [record["error"] for record in records if "error" in record]
+        errors = [record[FAILURE] for record in records if FAILURE in record]
         result = CellResult(error=errors[0]) if errors else self.summarise(records)
         result.name, result.params = self.name, self.params
         return result

@@ -8,7 +8,7 @@ from tqdm import tqdm
 
 from lightning_rdiv.experiments.journal import Journal
 from lightning_rdiv.experiments.parallel import ParallelSettings, execute
-from lightning_rdiv.experiments.records import Cell, CellResult
+from lightning_rdiv.experiments.records import FAILURE, Cell, CellResult
 
 
 @dataclass
@@ -39,7 +39,7 @@ class Runner:
             total=len(tasks), initial=len(records), unit="task", leave=False, disable=quiet
         ) as bar:
             for key, record in execute(pending, self.workers, self.parallel):
-                if "error" not in record:
+                if FAILURE not in record:
                     self.journal.put(key, record)
                 records[key] = record
                 bar.update()

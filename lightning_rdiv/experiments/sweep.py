@@ -165,7 +165,8 @@ def _edges(key: str, entry: Any) -> list[Any]:
         if numbers and low <= high and (low > 0 or not entry.get("log")):
             return [low, high]
     raise InputError(
-        f"search.space.{key} must be a list of choices, or low ≤ high with log if both are positive."
+        f"search.space.{key} must be a list of choices, "
+        "or low ≤ high with log if both are positive."
     )
 
 

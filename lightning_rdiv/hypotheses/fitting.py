@@ -36,8 +36,9 @@ def scored(model: Hypothesis, data: MergedDataModule, engine: Engine, in_sample:
         first = int(data.positions[broken].min())
         where = data.source.locate(first) if data.source is not None else f"row {first}"
         raise InputError(
-            f"{type(model).__name__} gave a loss that is NaN or infinite for {int(broken.sum()):,} of "
-            f"{len(data):,} rows, the first at {where}. No p-value can be computed from those."
+            f"{type(model).__name__} gave a loss that is NaN or infinite for "
+            f"{int(broken.sum()):,} of {len(data):,} rows, the first at {where}. "
+            "No p-value can be computed from those."
         )
     return scores
 

@@ -58,9 +58,11 @@ class GMM(Density):
         self.floor = variance_floor(x)
         em, rng = EM(x, self.floor), stream(data.seed, "mixture")
 
+        # Choosing a size needs only rough fits. A size that is given gets a closer one.
+        tolerance = self.tolerance if self.components is None else self.tolerance / 5
         fits = []
         for k in self._sizes(*x.shape):
-            mixture, curve = em.run(kmeans_shares(x, k, rng), self.iterations, self.tolerance)
+            mixture, curve = em.run(kmeans_shares(x, k, rng), self.iterations, tolerance)
             fits.append((2 * len(x) * curve[-1] + mixture.n_parameters * math.log(len(x)), curve))
             self.candidates.append(mixture)
             best = min(range(len(fits)), key=lambda index: fits[index][0])
@@ -98,7 +100,7 @@ class GMM(Density):
 
 
 def variance_floor(x: Tensor) -> Tensor:
-    """The variance of rounding to each column's own step, so that no component collapses on ties."""
+    """The variance of rounding to each column's step, so that no component collapses on ties."""
     steps = np.diff(np.sort(x[:2048].T.cpu().numpy(), axis=1), axis=1)
     typical = [np.median(row[row > 0]) if row.any() else 1.0 for row in steps]
     return 1e-6 + torch.tensor(typical, dtype=torch.float64, device=x.device) ** 2 / 12

@@ -102,7 +102,7 @@ def make_network(
         if shape[0] != 3:
             body.conv1 = nn.Conv2d(shape[0], 64, 7, 2, 3, bias=False)
         network = nn.Sequential(Standardise(shape), body)
-    return network.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+    return network.to(memory_format=torch.channels_last)
 
 
 def one_cycle(optimizer: torch.optim.Optimizer, steps: float) -> dict[str, object]:

@@ -74,8 +74,9 @@ class Wrapped(Predictor):
         index = pd.Index(classes).get_indexer(labels + 0 if numeric else labels)
         if len(classes) != count or (index < 0).any():
             raise InputError(
-                f"The model has {count} classes, which do not match the labels {listing(np.unique(labels))}. "
-                f"Number the labels 0 to {count - 1}, or list them in order in `model.classes`."
+                f"The model has {count} classes, which do not match the labels "
+                f"{listing(np.unique(labels))}. Number the labels 0 to {count - 1}, "
+                "or list them in order in `model.classes`."
             )
         y = torch.as_tensor(index, device=outputs.device)
         return Scores(prediction_losses(probabilities, y, self.loss), probabilities, y)

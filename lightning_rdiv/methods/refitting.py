@@ -49,7 +49,9 @@ class Refitting(Method):
         def statistics(deals: slice) -> Tensor:
             in_q = question.deals.masks(deals)
             under_p, under_q = refit(torch.cat([~in_q, in_q])).chunk(2)
-            return self.statistic(under_p, under_q, merged_losses, in_q)
+            values = self.statistic(under_p, under_q, merged_losses, in_q)
+            # Differences of equal risks leave only rounding, which must count as a tie.
+            return values * (values.abs() > 1e-6 * merged_losses.abs().median())
 
         return Outcome(question.in_batches(statistics, size))
 

@@ -13,6 +13,7 @@ from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import require_choice, require_positive
 from lightning_rdiv.hypotheses.loading import stamp
 from lightning_rdiv.hypotheses.networks import ARCHITECTURES, adapt, make_network, one_cycle
+from lightning_rdiv.hypotheses.predictor import labels_of
 from lightning_rdiv.noisy import augment
 from lightning_rdiv.noisy.objectives import Objective
 from lightning_rdiv.runtime.batches import Batches
@@ -22,7 +23,7 @@ from lightning_rdiv.runtime.seeding import seeded
 
 @dataclass
 class Training:
-    """SGD with momentum. The `steps` schedule divides the rate by 10 at a half and three quarters."""
+    """SGD with momentum. The schedule `steps` cuts the rate tenfold at 50% and at 75%."""
 
     network: str = "cnn"
     width: int = 32  # of the cnn's first stage
@@ -46,8 +47,8 @@ class Training:
 class NoisyClassifier(pl.LightningModule):
     """Maps pictures in 0-1, or table rows, to logits.
 
-    While it trains it averages each row's probabilities over the epochs. That costs no further pass, and
-    shows what the network thought of a row before it learnt the row's label by heart.
+    While it trains it averages each row's probabilities over the epochs. That costs no further
+    pass, and shows what the network thought of a row before it learnt its label by heart.
     """
 
     def __init__(self, shape: list[int], classes: int, training: dict[str, Any]) -> None:
@@ -96,7 +97,7 @@ class NoisyClassifier(pl.LightningModule):
         return engine.map_rows(lambda rows: self(data.x[rows]), len(data), 500)
 
     def accuracy(self, data: MergedDataModule, engine: Engine) -> float:
-        return float((self.logits(data, engine).argmax(1) == data.y).double().mean())
+        return float(self.logits(data, engine).argmax(1).eq(labels_of(data)).double().mean())
 
     def configure_optimizers(self) -> Any:
         recipe = self.recipe

@@ -50,8 +50,9 @@ def _power(results: Record) -> Tables:
         fewer = sorted({int(cell["metrics"]["tests"]) for cell in cells} & set(range(usual)))
         sizes = f"n = {config['sizes'][0]}" if len(config["sizes"]) == 1 else "n"
         caption = (
-            f"Power ± standard error at α = {alpha:g}; {usual} tests a cell, {sizes} rows a side, budget "
-            f"`{config['budget']}`. False alarms are pooled over the null twins of a row's cells."
+            f"Power ± standard error at α = {alpha:g}; {usual} tests a cell, "
+            f"{sizes} rows a side, budget `{config['budget']}`. "
+            "False alarms are pooled over the null twins of a row's cells."
         )
         caption += f" † Only {' or '.join(map(str, fewer))} tests a cell." if fewer else ""
         tables[f"power-{alpha:g}"] = caption, pd.DataFrame(rows.values())
@@ -96,7 +97,8 @@ def _noisy(results: Record) -> Tables:
         "true_rate",
         "divergence",
     ]
-    caption = f"Test accuracy and detection of the wrong labels; means of {results['config']['trials']} trial(s)."
+    trials = results["config"]["trials"]
+    caption = f"Test accuracy and detection of the wrong labels; means of {trials} trial(s)."
     return {"noisy": (caption, _plain(good_cells(results), keys, ".3f"))}
 
 

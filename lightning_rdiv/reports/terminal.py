@@ -34,7 +34,8 @@ def comparison_summary(result: Comparison) -> str:
         ("Test", f"{result.method}{model}, {len(result.null_distribution):,} permutations")
     )
     if result.gap is not None:
-        risks = f"{result.risk_p:.4g} on the first, {result.risk_q:.4g} on the second; gap {result.gap:+.4g}"
+        risks = f"{result.risk_p:.4g} on the first, {result.risk_q:.4g} on the second"
+        risks += f"; gap {result.gap:+.4g}"
         if result.gap_interval:
             low, high = result.gap_interval
             risks += (

@@ -30,7 +30,7 @@ class LossCurve(pl.Callback):
         self._losses: list[Tensor] = []
 
     def on_train_batch_end(
-        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, *_: Any, **__: Any
+        self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
         if outputs:
             self._losses.append(outputs["loss"].detach())

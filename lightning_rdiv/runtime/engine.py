@@ -70,7 +70,7 @@ class Engine:
             trainer = self._trainer(epochs, convolutional, callbacks, checkpoint is not None)
             resumed = checkpoint if checkpoint and checkpoint.exists() else None
             trainer.fit(module.train(), data, ckpt_path=resumed, weights_only=True)
-        module.trainer = None  # type: ignore[assignment]
+        module.trainer = None
         module.to(self.device).eval()
         if self._sharing:
             for buffer in module.buffers():  # Each rank has its own last batch-norm update.

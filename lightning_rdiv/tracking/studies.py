@@ -63,7 +63,7 @@ def study_run(
 
 
 def stored_results(tracker: Tracker, preset: str | None, run_id: str | None) -> Record:
-    """The results of one run: by default the latest that has any, of this preset if one is given."""
+    """The results of one run: by default the latest that has any, of `preset` if given."""
     if run_id is None:
         runs = tracker.find("tags.`rdiv.results` = 'true'") or []
         runs = [run for run in runs if preset in (None, run.data.tags.get("rdiv.preset"))]

@@ -39,7 +39,8 @@ def _if_online(
         except Exception as error:  # No failure of the store may cost a computed result.
             tracker.client, tracker.failed = None, True
             print(
-                f"Warning: tracking failed, and the work goes on without it: {first_line(error)[:300]}",
+                "Warning: tracking failed, and the work goes on without it: "
+                f"{first_line(error)[:300]}",
                 file=sys.stderr,
             )
             return None

@@ -59,7 +59,7 @@ def cifar(overrides: dict[str, Any]) -> Iterator[Row]:
     for noise in study.noises:
         folder = checkpoints(study, noise)
         for name, record in study.trial(noise, 0, folder).items():
-            keys = ("accuracy", "f1", "estimated_rate", "true_rate")
+            keys = ["accuracy", "f1", "estimated_rate", "true_rate"]
             yield {
                 "noise": noise,
                 "contender": name,
@@ -71,7 +71,7 @@ def cifar(overrides: dict[str, Any]) -> Iterator[Row]:
     for noise, rows in (("none", study.rows), ("symmetric", 50_000)):
         plain = replace(study, recipes=[], rows=rows)
         metrics = plain.trial(noise, 0, checkpoints(plain, noise))["plain"]["metrics"]
-        keys = ("accuracy", "f1", "estimated_rate", "true_rate", "flagged")
+        keys = ["accuracy", "f1", "estimated_rate", "true_rate", "flagged"]
         yield {
             "noise": f"{noise}, {rows} rows",
             "contender": "plain",

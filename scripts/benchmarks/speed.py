@@ -2,6 +2,7 @@
 
 import resource
 import time
+import warnings
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
@@ -65,9 +66,8 @@ def gmm(options: Row) -> Iterator[Row]:
     p, q = _samples(4000)
     merged = np.vstack([p, q])
     merged = (merged - merged.mean(0)) / merged.std(0)  # So that the likelihoods can be compared.
-    test = _test(
-        *np.split(merged, 2), options, method="rdiv", hypothesis={"name": "gmm", "components": 4}
-    )
+    p, q = np.split(merged, 2)
+    test = _test(p, q, options, method="rdiv", hypothesis={"name": "gmm", "components": 4})
 
     def peer() -> float:
         return GaussianMixture(4, random_state=0).fit(merged).score(merged)
@@ -85,6 +85,7 @@ def kernels(options: Row) -> Iterator[Row]:
     from hyppo.ksample import MMD
 
     p, q = _samples(500)
+    warnings.filterwarnings("ignore", "The number of replications is low")
     MMD().test(p[:20], q[:20], reps=1000, auto=False)  # Compiles it.
     peer = seconds(lambda: MMD().test(p, q, reps=PERMUTATIONS, auto=False), 1)
     ours = seconds(_test(p, q, options, method="mmd-fuse"))
@@ -121,7 +122,7 @@ def fuse(options: Row) -> Iterator[Row]:
 
 
 def scale(options: Row) -> Iterator[Row]:
-    """One of 20 columns moves by 0.01, which only many rows can show. Each size has its own process."""
+    """One of 20 columns moves by 0.01, which only many rows can show. A process for each size."""
     previous = None
     for n in (10_000, 100_000, 1_000_000):
         with ProcessPoolExecutor(1, get_context("spawn")) as process:

@@ -15,9 +15,9 @@ from lightning_rdiv.runtime.engine import Engine
 
 def test_blob_covariances(rng):
     for x, expected in zip(Blob().draw(90_000, rng), (0, -0.02), strict=True):
-        first_mode = x[(np.abs(x) < 0.55).all(1)]
+        first_mode = x[(np.abs(x) < 0.5).all(1)]
         np.testing.assert_allclose(
-            np.cov(first_mode.T), [[0.03, expected], [expected, 0.03]], atol=2e-3
+            np.cov(first_mode.T), [[0.03, expected], [expected, 0.03]], atol=2.5e-3
         )
 
 

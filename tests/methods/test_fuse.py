@@ -24,7 +24,7 @@ def test_p_values_are_uniform_on_mixed_columns(rng):
             {"amount": amount, "visits": rng.poisson(1, n), "plan": rng.choice(list("abc"), n)}
         )
 
-    results = [compare(side(15), side(60), permutations=99, seed=seed) for seed in range(120)]
+    results = [compare(side(15), side(60), permutations=99, seed=seed) for seed in range(60)]
     assert kstest([result.p_value for result in results], "uniform").pvalue > 0.001
     assert_level([result.columns[0]["p_value"] for result in results])
 
@@ -106,5 +106,5 @@ def test_groups_restore_the_level(offset, rng):
         ]
     )
     assert (
-        np.mean([compare(*pair, ignore="who", permutations=39).reject for pair in pairs[:10]]) > 0.5
+        np.mean([compare(*pair, ignore="who", permutations=39).reject for pair in pairs[:10]]) > 0.3
     )

@@ -74,7 +74,9 @@ def test_em_reaches_scikit_learns_likelihood(clusters, rng):
     np.testing.assert_allclose(
         mixture.losses(clusters), -reference.score_samples(clusters.double()), atol=5e-3
     )
-    assert mixture.gradients(clusters).mean(0).abs().max() < 1e-3
+    mean_gradients = mixture.gradients(clusters).mean(0)
+    np.testing.assert_allclose(mean_gradients[:, 0], mixture.weights, atol=1e-3)
+    assert mean_gradients[:, 1:].abs().max() < 1e-3
 
 
 def test_batched_em_equals_separate_fits(clusters, rng):

@@ -21,7 +21,7 @@ GENERATED = 10_000
 
 @dataclass
 class GeneratedMNIST(PooledSource):
-    """The DCGAN trains once, on the first `gan_rows` training digits. The real ones are test digits."""
+    """Test digits, against those of a DCGAN that trains once, on `gan_rows` training digits."""
 
     gan_epochs: int = 100
     gan_rows: int = 60_000

@@ -1,4 +1,4 @@
-"""Blob and HDGM (Liu et al. 2020). Each row's mode is drawn at random, to keep rows exchangeable."""
+"""Blob and HDGM (Liu et al. 2020). Modes are drawn at random, to keep rows exchangeable."""
 
 from dataclasses import dataclass
 

@@ -1,5 +1,7 @@
 """Views of each column on its own, which also name the columns that changed."""
 
+from collections.abc import Callable
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -30,7 +32,7 @@ class Columns:
         )
         self.location = Gaps(self.scores, deals)
 
-        shapes = {"spread": torch.square}
+        shapes: dict[str, Callable[[Tensor], Tensor]] = {"spread": torch.square}
         if n_numeric <= MAX_SHAPED:
             sparsity = _log_spacings(x[:RANK_ROWS, :n_numeric])
             last = len(sparsity) - 1

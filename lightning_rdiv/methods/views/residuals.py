@@ -1,6 +1,5 @@
 """Views of a predictor's gradients: its residuals times features that all folds share."""
 
-import torch
 from torch import Tensor
 
 from lightning_rdiv.methods.views.gaps import Gaps, Views

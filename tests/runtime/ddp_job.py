@@ -1,0 +1,37 @@
+"""Run by test_distributed.py in each process of a torchrun job."""
+
+import json
+import os
+from pathlib import Path
+
+import pytorch_lightning as pl
+import torch
+
+from lightning_rdiv import config, load_model
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.experiments.kinds import make_study
+from lightning_rdiv.hypotheses.fitting import fitted, scored
+from lightning_rdiv.hypotheses.vae import VAE
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.settings import TrainerSettings
+
+pl.seed_everything(0)  # With this, Lightning reseeds at every DDP fit.
+engine = Engine(trainer=TrainerSettings(devices=2, strategy="ddp"))
+x = torch.randn(101, 3)
+trials = [MergedDataModule(x, seed=seed) for seed in (1, 2)]
+models = [fitted(VAE(epochs=2), data, engine) for data in trials]
+
+keys = {"preset": "quick", "dataset": "digits", "rows": 201, "recipes": [], "training.epochs": 2}
+study = make_study(config.load_experiment("noisy", {**keys, "trainer": "ddp", "device": "cpu"}))
+study.trial("pair", 0, Path("trial"))
+torch.distributed.barrier()
+classifier, rows = load_model("trial/plain.ckpt"), study.training_data("pair", 0, engine)[0]
+
+report = {
+    "shared": [scored(model, trials[0], engine, True).losses.tolist() for model in models],
+    "alone": [scored(model, trials[0], Engine(), True).losses.tolist() for model in models],
+    "accuracies": [classifier.accuracy(rows, each) for each in (engine, Engine())],
+    "probabilities": classifier.mean_probabilities.sum(1).tolist(),
+}
+Path(f"rank{os.environ['RANK']}.json").write_text(json.dumps(report))
+torch.distributed.destroy_process_group()
