@@ -47,8 +47,8 @@ class Training:
 class NoisyClassifier(pl.LightningModule):
     """Maps pictures in 0-1, or table rows, to logits.
 
-    While it trains it averages each row's probabilities over the epochs. That costs no further
-    pass, and shows what the network thought of a row before it learnt its label by heart.
+    While it trains it keeps a weighted mean of each row's probabilities over the epochs. That costs
+    no further pass, and shows what it thought of a row before it learnt its label by heart.
     """
 
     def __init__(self, shape: list[int], classes: int, training: dict[str, Any]) -> None:
@@ -58,6 +58,7 @@ class NoisyClassifier(pl.LightningModule):
         self.network = make_network(self.recipe.network, shape, classes, width=self.recipe.width)
         self.objective: Objective | None = None
         self.held_out: MergedDataModule | None = None
+        self.labels = torch.zeros(0, dtype=torch.long)
         self.probability_sums = torch.zeros(0, classes)
         self.accuracies: list[float] = []
         self.loss_curve: list[float] = []
@@ -83,7 +84,8 @@ class NoisyClassifier(pl.LightningModule):
     def on_train_epoch_end(self) -> None:
         if self.trainer.world_size > 1:
             distributed.all_reduce(self._epoch_probabilities)
-        self.probability_sums += self._epoch_probabilities.cpu()
+        weight = epoch_weight(self._epoch_probabilities, self.labels)
+        self.probability_sums += weight * self._epoch_probabilities.cpu()
         self.seconds += time.perf_counter() - self._started
         if self.held_out is not None:
             self.accuracies.append(self.eval().accuracy(self.held_out, Engine(self.device)))
@@ -91,7 +93,7 @@ class NoisyClassifier(pl.LightningModule):
 
     @property
     def mean_probabilities(self) -> Tensor:
-        return self.probability_sums / self.recipe.epochs
+        return self.probability_sums / self.probability_sums.sum(1, keepdim=True)
 
     def logits(self, data: MergedDataModule, engine: Engine) -> Tensor:
         return engine.map_rows(lambda rows: self(data.x[rows]), len(data), 500)
@@ -123,6 +125,16 @@ class NoisyClassifier(pl.LightningModule):
         vars(self).update(checkpoint["history"])
 
 
+def epoch_weight(probabilities: Tensor, labels: Tensor) -> float:
+    """High when the network confidently disputes many labels.
+
+    Early on it is not confident, and once it has memorised the labels it disputes none. The
+    constant keeps the weights about even when there is little to dispute.
+    """
+    deficits = probabilities.amax(1) - probabilities.gather(1, labels[:, None])[:, 0]
+    return (1 + float(deficits.square().mean()) / 0.02) ** 4
+
+
 def train_classifier(
     data: MergedDataModule,
     objective: Objective,
@@ -136,7 +148,7 @@ def train_classifier(
     with seeded(data.seed, engine.device):
         model = NoisyClassifier(list(data.x.shape[1:]), len(data.classes), asdict(training))
     adapt(model.to(engine.device), data.inputs(slice(2048)))
-    model.objective, model.held_out = objective, held_out
+    model.objective, model.held_out, model.labels = objective, held_out, labels_of(data)
     model.probability_sums = torch.zeros(len(data), len(data.classes))
 
     def take(rows: Tensor) -> tuple[Tensor, Tensor]:

@@ -6,13 +6,14 @@ matrix. Undoing the mix and applying Bayes' rule then scores every label, with n
 and tells a systematic confusion, such as a pair flip, from a hard row.
 """
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
 from scipy.optimize import minimize_scalar
 from scipy.special import softmax
 
-ANCHOR_SHARE = 0.5
+CLEAR = 0.9  # An anchor is at least this share as sure as the surest tenth of its class.
 PRIOR_ROWS = 30
 UNMIXING_STEPS = 30
 REFINING_STEPS = 8
@@ -35,15 +36,14 @@ class NoiseEstimate:
 def estimate_noise(
     probabilities: np.ndarray, labels: np.ndarray, out_of_fold: bool
 ) -> NoiseEstimate:
-    """`probabilities` must come from a model that has not learnt these labels by heart.
-
-    If they are `out_of_fold`, the labels are independent evidence, and can refine the estimate.
-    """
+    """Unless they are `out_of_fold`, `probabilities` must be from before any memorising."""
     rows = np.arange(len(labels))
     probabilities = probabilities.astype(np.float64) + 1e-6
+    if not out_of_fold:
+        probabilities[rows, labels] /= np.exp(_leak(probabilities, labels))
+    probabilities /= probabilities.sum(1, keepdims=True)
     transition = _transition(probabilities, labels)
-    true = _unmixed(probabilities, transition)
-    posterior = _refined(true, transition, labels) if out_of_fold else true * transition.T[labels]
+    posterior = _refined(_unmixed(probabilities, transition), transition, labels)
     # Nothing can be learnt about a class of one or two rows, so its labels stand.
     rare = np.bincount(labels)[labels] < MIN_CLASS_ROWS
     posterior[rare] = np.arange(posterior.shape[1]) == labels[rare, None]
@@ -68,16 +68,37 @@ def beats_chance(probabilities: np.ndarray, labels: np.ndarray) -> bool:
     return bool(lift.sum() > 3 * np.sqrt(np.square(lift).sum()))
 
 
+def _anchors(probabilities: np.ndarray, clear: float) -> Iterator[tuple[int, np.ndarray]]:
+    """Each predicted class, and the rows that are most clearly of it."""
+    predicted, sureness = probabilities.argmax(1), probabilities.max(1)
+    for k in np.unique(predicted):
+        rows = np.flatnonzero(predicted == k)
+        yield k, rows[sureness[rows] >= clear * np.quantile(sureness[rows], 0.9)]
+
+
+def _leak(probabilities: np.ndarray, labels: np.ndarray) -> float:
+    """How far training on a row raised the logit of its given label.
+
+    Among the anchors of a class, those given another label lean towards it more than the rest do.
+    Half of that is put down to training; some of those rows really do resemble that label.
+    """
+    logits = np.log(probabilities / probabilities.max(1, keepdims=True))
+    leanings = []
+    for k, rows in _anchors(probabilities, clear=0.7):
+        agreed, disputed = rows[labels[rows] == k], rows[labels[rows] != k]
+        if len(agreed):
+            given = labels[disputed]
+            leanings += list(logits[disputed, given] - logits[agreed].mean(0)[given])
+    trust = len(leanings) / (len(leanings) + PRIOR_ROWS)
+    return trust * float(np.median(leanings)) / 2 if leanings else 0.0
+
+
 def _transition(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """`[true, given]`, counted on each class's clearest rows."""
+    """`[true, given]`, counted on the anchors."""
     classes = probabilities.shape[1]
-    predicted = np.bincount(probabilities.argmax(1), minlength=classes)
     counts = np.zeros((classes, classes))
-    for k in range(classes):
-        anchors = np.argsort(-probabilities[:, k], kind="stable")[
-            : int(ANCHOR_SHARE * predicted[k])
-        ]
-        counts[k] = np.bincount(labels[anchors], minlength=classes)
+    for k, rows in _anchors(probabilities, CLEAR):
+        counts[k] = np.bincount(labels[rows], minlength=classes)
     return _smoothed(counts)
 
 

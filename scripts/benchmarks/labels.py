@@ -68,12 +68,13 @@ def cifar(overrides: dict[str, Any]) -> Iterator[Row]:
         data, wrong = study.training_data(noise, 0, engine)
         flags = cleanlab_flags(data, study.training, engine, folder)
         yield {"noise": noise, "contender": "cleanlab", "f1": detection(flags, wrong)["f1"]}
-    for noise, rows in (("none", study.rows), ("symmetric", 50_000)):
-        plain = replace(study, recipes=[], rows=rows)
+    wide = replace(study.training, width=Training.width)  # The network of `audit_labels`.
+    for noise, changes in (("none", {}), ("symmetric", {"rows": 50_000, "training": wide})):
+        plain = replace(study, recipes=[], **changes)
         metrics = plain.trial(noise, 0, checkpoints(plain, noise))["plain"]["metrics"]
         keys = ["accuracy", "f1", "estimated_rate", "true_rate", "flagged"]
         yield {
-            "noise": f"{noise}, {rows} rows",
+            "noise": f"{noise}, {plain.rows} rows",
             "contender": "plain",
             **{key: metrics[key] for key in keys},
         }

@@ -9,6 +9,7 @@ from torch.nn.functional import cross_entropy
 
 from lightning_rdiv import InputError, audit_labels, auditing
 from lightning_rdiv.noisy import augment, objectives
+from lightning_rdiv.noisy.classifier import epoch_weight
 from lightning_rdiv.noisy.flips import flip_labels
 from lightning_rdiv.noisy.noise_model import estimate_noise
 
@@ -52,6 +53,22 @@ def test_the_rate_by_class_is_recovered_from_exact_probabilities(out_of_fold, rn
         )
 
 
+def test_epochs_that_know_nothing_or_have_memorised_count_little():
+    true, given = torch.arange(100) % 4, (torch.arange(100) + (torch.arange(100) < 20)) % 4
+    blank, learnt, memorised = torch.full((100, 4), 0.25), torch.eye(4)[true], torch.eye(4)[given]
+    assert epoch_weight(blank, given) == epoch_weight(memorised, given) == 1
+    assert epoch_weight(learnt, given) > 1000
+
+
+def test_labels_that_leak_into_the_probabilities_are_still_found(rng):
+    true = np.arange(2000) % 10
+    given = flip_labels(true, "symmetric", 0.2, rng)
+    logits = 3.6 * np.eye(10)[true] + np.eye(10)[given] + rng.normal(0, 0.3, (2000, 10))
+    probabilities = softmax(logits, axis=1)
+    corrected, naive = (estimate_noise(probabilities, given, oof).suspect for oof in (False, True))
+    assert f1_score(given != true, corrected) > f1_score(given != true, naive) + 0.1
+
+
 def test_digits_with_and_without_flips(rng):
     x, true = load_digits(return_X_y=True)
     given = flip_labels(true, "symmetric", 0.1, rng)
@@ -65,7 +82,7 @@ def test_digits_with_and_without_flips(rng):
 def test_many_pictures_take_one_training_run(rng, monkeypatch):
     monkeypatch.setattr(auditing, "MIN_NETWORK_ROWS", 100)
     true = np.arange(256) % 2
-    pictures = rng.random((256, 1, 4, 4)) * 0.3 + 0.5 * true[:, None, None, None]
+    pictures = np.ones((256, 1, 4, 4)) * (0.3 * rng.random(256) + 0.5 * true)[:, None, None, None]
     given = flip_labels(true, "pair", 0.1, rng)
     audit = audit_labels(pictures, given)
     assert len(audit.curves) == 1
