@@ -16,6 +16,9 @@ def main(arguments: Namespace) -> int:
         socket.create_server(("127.0.0.1", port)).close()
     except (OSError, OverflowError):
         raise InputError(f"Port {port} is not free. Pick another with --port.") from None
-    store.open_client(uri)
-    print(f"Starting the MLflow UI at http://127.0.0.1:{port}; Ctrl-C stops it.", flush=True)
+    links = store.experiment_links(uri, f"http://127.0.0.1:{port}")
+    print(f"Starting the MLflow UI at http://127.0.0.1:{port}; Ctrl-C stops it.")
+    print('Runs are under "Model training", at the top left.', flush=True)
+    for name, link in links.items():
+        print(f"  {name}: {link}", flush=True)
     return store.serve_ui(uri, port)

@@ -2,6 +2,7 @@
 
 import base64
 import io
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -85,11 +86,19 @@ def _rows(source: Merged, table: pd.DataFrame, positions: np.ndarray) -> list[di
         {
             "file": source.files[position],
             "row": source.row_numbers[position],
+            "caption": _caption(source, position),
             "cells": [table[name].iloc[position] for name in table],
             "picture": None if source.images is None else _picture(source.images[position]),
         }
         for position in positions
     ]
+
+
+def _caption(source: Merged, position: int) -> str:
+    """A picture's file name if it has a file of its own, and else its row."""
+    file = source.files[position]
+    own = file != source.samples[source.side[position]].name
+    return Path(file).name if own else f"row {source.row_numbers[position]}"
 
 
 def _picture(pixels: np.ndarray) -> str:

@@ -10,6 +10,7 @@ from lightning_rdiv.reports.canvas import GREY, P_COLOUR, Q_COLOUR, literal, pan
 from lightning_rdiv.results import Audit, Comparison
 
 MAX_BARS = 10
+LEGEND: dict[str, Any] = {"loc": "outside upper center", "ncols": 2, "frameon": False}
 
 
 def null_distribution(result: Comparison) -> Figure:
@@ -26,7 +27,7 @@ def null_distribution(result: Comparison) -> Figure:
     if result.method == "rdiv-fuse" and result.statistic > 30:
         axis.set_xscale("symlog")
     axis.set(xlabel=f"{result.method} statistic", ylabel="permutations")
-    axis.legend(frameon=False)
+    figure.legend(**LEGEND)
     return figure
 
 
@@ -34,7 +35,7 @@ def losses(values: np.ndarray, side: np.ndarray) -> Figure:
     figure, (axis,) = panels()
     _overlaid(axis, pd.Series(values), side)
     axis.set(xlabel="loss of a row", ylabel="share of rows")
-    axis.legend(frameon=False)
+    figure.legend(**LEGEND)
     return figure
 
 
@@ -70,7 +71,7 @@ def scores(audit: Audit) -> Figure:
         log=True,
     )
     axis.set(xlabel="estimated chance that the label is wrong", ylabel="rows")
-    axis.legend(frameon=False)
+    figure.legend(**LEGEND)
     return figure
 
 

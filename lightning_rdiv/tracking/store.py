@@ -84,6 +84,16 @@ def _create_database(path: Path) -> None:
         partial.replace(path)
 
 
+def experiment_links(uri: str, address: str) -> dict[str, str]:
+    """The newest experiments' lists of runs. The UI itself opens on a view that shows no runs."""
+    page = "runs?workflowType=machine_learning"
+    return {
+        each.name: f"{address}/#/experiments/{each.experiment_id}/{page}"
+        for each in open_client(uri).search_experiments(max_results=10)
+        if each.name != "Default"
+    }
+
+
 def ui_command(uri: str, port: int) -> list[str]:
     """One worker: MLflow's default starts 16 processes."""
     server = ["server", "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port)]
@@ -94,6 +104,7 @@ def serve_ui(uri: str, port: int) -> int:
     """Serve until interrupted, and leave no process behind."""
     environment = {
         "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
+        "MLFLOW_ENABLE_AI_GATEWAY": "false",
         "UVICORN_LOG_LEVEL": "warning",
         **os.environ,
     }

@@ -62,3 +62,10 @@ def test_a_damaged_store_is_explained():
     Path("broken.db").write_text("not a database, but long enough to be read as one" * 9)
     with pytest.raises(ValueError, match="Cannot open the MLflow store"):
         store.open_client("sqlite:///broken.db")
+
+
+def test_links_lead_to_the_list_of_runs(mlflow):
+    number = mlflow.create_experiment("blob")
+    assert store.experiment_links(store.tracking_uri(), "") == {
+        "blob": f"/#/experiments/{number}/runs?workflowType=machine_learning"
+    }
