@@ -37,6 +37,8 @@ ACCURACY: dict[str, Benchmark] = {
     "where": power.where,
     "labels-digits": labels.digits,
     "labels-cifar": labels.cifar,
+    "labels-cifar-clean": labels.cifar_clean,
+    "labels-cifar-all": labels.cifar_all,
 }
 
 

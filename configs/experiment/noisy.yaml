@@ -36,4 +36,4 @@ presets:
     noises: [symmetric, pair, worse_label]
     gammas: [0.4]
     trials: 1
-    training: {network: cnn, width: 16, epochs: 12, schedule: one-cycle, mirror: true, shift: true}
+    training: {network: cnn, width: 32, epochs: 12, schedule: one-cycle, mirror: true, shift: true}

@@ -80,17 +80,22 @@ def _leak(probabilities: np.ndarray, labels: np.ndarray) -> float:
     """How far training on a row raised the logit of its given label.
 
     Among the anchors of a class, those given another label lean towards it more than the rest do.
-    Half of that is put down to training; some of those rows really do resemble that label.
+    A flipped row leans because it was trained on, a hard row because it resembles that label. The
+    more disputes there are, and the fewer unsure rows, the more of the leaning counts as leak.
     """
     logits = np.log(probabilities / probabilities.max(1, keepdims=True))
-    leanings = []
+    leanings, anchors = [], 0
     for k, rows in _anchors(probabilities, clear=0.7):
+        anchors += len(rows)
         agreed, disputed = rows[labels[rows] == k], rows[labels[rows] != k]
         if len(agreed):
             given = labels[disputed]
             leanings += list(logits[disputed, given] - logits[agreed].mean(0)[given])
+    if not leanings:
+        return 0.0
+    disputes, unsure = len(leanings) / anchors, 1 - anchors / len(labels)
     trust = len(leanings) / (len(leanings) + PRIOR_ROWS)
-    return trust * float(np.median(leanings)) / 2 if leanings else 0.0
+    return trust * disputes / (disputes + unsure) * float(np.median(leanings))
 
 
 def _transition(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:

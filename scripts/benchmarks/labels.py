@@ -25,6 +25,7 @@ from lightning_rdiv.noisy.noise_model import estimate_noise
 from lightning_rdiv.runtime.engine import Engine
 
 Row = dict[str, Any]
+MEASURES = ("accuracy", "f1", "flagged", "estimated_rate", "true_rate")
 
 
 def benchmark_study(overrides: dict[str, Any]) -> Any:
@@ -59,25 +60,28 @@ def cifar(overrides: dict[str, Any]) -> Iterator[Row]:
     for noise in study.noises:
         folder = checkpoints(study, noise)
         for name, record in study.trial(noise, 0, folder).items():
-            keys = ["accuracy", "f1", "estimated_rate", "true_rate"]
-            yield {
-                "noise": noise,
-                "contender": name,
-                **{key: record["metrics"].get(key) for key in keys},
-            }
+            measured = {key: record["metrics"].get(key) for key in MEASURES}
+            yield {"noise": noise, "contender": name, **measured}
         data, wrong = study.training_data(noise, 0, engine)
         flags = cleanlab_flags(data, study.training, engine, folder)
-        yield {"noise": noise, "contender": "cleanlab", "f1": detection(flags, wrong)["f1"]}
-    wide = replace(study.training, width=Training.width)  # The network of `audit_labels`.
-    for noise, changes in (("none", {}), ("symmetric", {"rows": 50_000, "training": wide})):
-        plain = replace(study, recipes=[], **changes)
-        metrics = plain.trial(noise, 0, checkpoints(plain, noise))["plain"]["metrics"]
-        keys = ["accuracy", "f1", "estimated_rate", "true_rate", "flagged"]
-        yield {
-            "noise": f"{noise}, {plain.rows} rows",
-            "contender": "plain",
-            **{key: metrics[key] for key in keys},
-        }
+        found = {key: value for key, value in detection(flags, wrong).items() if key in MEASURES}
+        yield {"noise": noise, "contender": "cleanlab", **found}
+
+
+def cifar_clean(overrides: dict[str, Any]) -> Iterator[Row]:
+    """The accuracy that there is to win back, and how many right labels are flagged."""
+    yield _plain_run(benchmark_study(overrides), "none")
+
+
+def cifar_all(overrides: dict[str, Any]) -> Iterator[Row]:
+    """All 50,000 rows, trained as `audit_labels` does."""
+    study = replace(benchmark_study(overrides), rows=None, training=Training())
+    yield _plain_run(study, "symmetric")
+
+
+def _plain_run(study: Any, noise: str) -> Row:
+    record = replace(study, recipes=[]).trial(noise, 0, checkpoints(study, noise))["plain"]
+    return {"noise": noise, **{key: record["metrics"][key] for key in MEASURES}}
 
 
 def digits(overrides: dict[str, Any]) -> Iterator[Row]:
