@@ -11,4 +11,8 @@ options:
   c2st-l: {width: 50}
 presets:
   quick: {sizes: [90, 180, 360]}
-  docs: {sizes: [90, 180, 360]}
+  docs:
+    sizes: [90, 180, 360]
+    options:  # With less, the classifiers never leave their first plateau.
+      c2st-s: {epochs: 600, batch_size: 128, lr: 1.0e-2}
+      c2st-l: {epochs: 600, batch_size: 128, lr: 1.0e-2}

@@ -4,11 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tqdm import tqdm
-
 from lightning_rdiv.experiments.journal import Journal
 from lightning_rdiv.experiments.parallel import ParallelSettings, execute
 from lightning_rdiv.experiments.records import FAILURE, Cell, CellResult
+from lightning_rdiv.runtime.progress import progress_bar
 
 
 @dataclass
@@ -34,10 +33,8 @@ class Runner:
                 waiting[task.key].append(cell)
         yield from finished(cells)
         pending = [task for key, task in tasks.items() if key not in records]
-        quiet = not self.progress
-        with tqdm(
-            total=len(tasks), initial=len(records), unit="task", leave=False, disable=quiet
-        ) as bar:
+        bar = progress_bar(self.progress, total=len(tasks), initial=len(records), unit="task")
+        with bar:
             for key, record in execute(pending, self.workers, self.parallel):
                 if FAILURE not in record:
                     self.journal.put(key, record)

@@ -20,6 +20,7 @@ from lightning_rdiv.errors import InputError, first_line
 from lightning_rdiv.runtime.batches import Batches
 from lightning_rdiv.runtime.callbacks import LossCurve, Reseed, checkpointing
 from lightning_rdiv.runtime.devices import has_bfloat16, pick_device
+from lightning_rdiv.runtime.progress import progress_bar
 from lightning_rdiv.runtime.seeding import seeded
 from lightning_rdiv.settings import RunSettings, TrainerSettings
 
@@ -42,7 +43,7 @@ class Engine:
 
     def bar(self, description: str, total: int) -> tqdm:
         """A progress bar on standard error that appears only if the work takes a while."""
-        return tqdm(desc=description, total=total, delay=2, leave=False, disable=not self.progress)
+        return progress_bar(self.progress, desc=description, total=total, delay=2)
 
     def record(self, curve: list[float]) -> None:
         if curve and len(self.curves) < MAX_CURVES:
