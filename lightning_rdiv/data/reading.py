@@ -112,7 +112,7 @@ def _as_array(values: Any, name: str) -> np.ndarray:
         limits.require_within(name, values.shape[0] * values.shape[1], limits.MAX_CELLS, "cells")
         return values.toarray()
     if isinstance(values, np.ma.MaskedArray):
-        return values.astype(float).filled(np.nan)
+        return np.ma.filled(values.astype(float), np.nan)
     try:
         return np.asarray(values)
     except ValueError as error:

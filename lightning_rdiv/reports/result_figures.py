@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.ticker import PercentFormatter
 
 from lightning_rdiv.reports.canvas import GREY, P_COLOUR, Q_COLOUR, literal, panels
 from lightning_rdiv.results import Audit, Comparison
@@ -54,6 +55,7 @@ def column(values: pd.Series, side: np.ndarray) -> Figure:
         axis.barh(places - 0.2, shares[0], 0.4, color=P_COLOUR)
         axis.barh(places + 0.2, shares[1], 0.4, color=Q_COLOUR)
         axis.set_yticks(places, [literal(name, 18) for name in shares.index])
+        axis.xaxis.set_major_formatter(PercentFormatter(1, decimals=0))
         axis.invert_yaxis()
     axis.tick_params(labelsize=8)
     return figure
@@ -92,6 +94,8 @@ def _overlaid(axis: Any, values: pd.Series, side: np.ndarray) -> None:
             alpha=0.55,
             label=name,
         )
+    axis.locator_params("y", nbins=5, steps=[1, 2, 5, 10])
+    axis.yaxis.set_major_formatter(PercentFormatter(1, decimals=0))
     missing = values.isna().groupby(side).mean()
     if missing.any():
         axis.set_title(f"missing: {missing[0]:.0%} and {missing[1]:.0%}", fontsize=8)
