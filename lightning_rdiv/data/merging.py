@@ -1,6 +1,5 @@
 """Merges samples: settles each column's role and type, and refuses what cannot be used."""
 
-import re
 from dataclasses import replace
 
 import numpy as np
@@ -12,7 +11,8 @@ from lightning_rdiv.data.images import merge_images
 from lightning_rdiv.data.merged import Merged
 from lightning_rdiv.data.reading import find_column
 from lightning_rdiv.data.sample import Sample, name_key
-from lightning_rdiv.errors import InputError, listing, unknown
+from lightning_rdiv.data.spelling import one_spelling
+from lightning_rdiv.errors import InputError, unknown
 from lightning_rdiv.settings import DataSettings, ReadSettings
 
 
@@ -103,7 +103,7 @@ def _type_inputs(merged: Merged, categorical: set[str], options: ReadSettings) -
         else:
             typed[name] = cells.interpret(inputs[name], options, merged.locate)
         if name in typed and typed[name].dtype == object:
-            typed[name] = _one_spelling(merged, typed[name])
+            typed[name] = one_spelling(merged, typed[name])
     merged.inputs = inputs = inputs.assign(**typed) if typed else inputs
 
     numeric = merged.numeric_columns
@@ -133,7 +133,7 @@ def _labels(merged: Merged, column: pd.Series, options: ReadSettings) -> pd.Seri
     if measured and cells.is_number(numbers := cells.interpret(text, options, merged.locate)):
         return numbers
     plain = column.astype(object).infer_objects()
-    return plain if cells.is_number(plain) else _one_spelling(merged, text)
+    return plain if cells.is_number(plain) else one_spelling(merged, text)
 
 
 def _complete(merged: Merged, column: pd.Series, role: str) -> pd.Series:
@@ -144,25 +144,3 @@ def _complete(merged: Merged, column: pd.Series, role: str) -> pd.Series:
             f"({len(gaps):,} in all). Fill in or remove those rows."
         )
     return column
-
-
-def _one_spelling(merged: Merged, text: pd.Series) -> pd.Series:
-    """Respell the second sample's values if they share none with the first but for spelling."""
-    first, second = (text[merged.side == side].dropna().unique() for side in (0, 1))
-    if not len(first) or not len(second) or set(first) & set(second):
-        return text
-
-    def bare(value: str) -> str:
-        return re.sub(r"[\s_]+", " ", value.casefold()).strip(" .'\"")
-
-    spelling = {bare(value): value for value in first}
-    respelt = {value: spelling[bare(value)] for value in second if bare(value) in spelling}
-    notice = (
-        f"The values of {text.name!r} do not overlap: {listing(sorted(first), 3)} against "
-        f"{listing(sorted(second), 3)}."
-    )
-    if not respelt or len(spelling) < len(first):
-        merged.notices.append(notice)
-        return text
-    merged.notices.append(f"{notice} They differ only in spelling, so they were taken as the same.")
-    return text.replace(respelt).astype(object)

@@ -1,9 +1,11 @@
 """Table files. Libraries do the parsing; what the cells mean is settled in `cells`."""
 
 import glob
+import re
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
@@ -46,7 +48,8 @@ def read_delimited(path: Path, options: ReadSettings) -> Sample:
             cause = " ".join(str(error).split("Possible")[0].split("The search")[0].split())[:300]
             raise InputError(
                 f"Cannot read {path} as a table. {cause} Check that every row has the same number "
-                "of cells; read.encoding=latin-1 (or utf-16), read.delimiter or read.skip may help."
+                "of cells and the same line ending; read.encoding=latin-1 (or utf-16), "
+                "read.delimiter or read.skip may help."
             ) from error
     if (
         width == 1
@@ -55,9 +58,10 @@ def read_delimited(path: Path, options: ReadSettings) -> Sample:
     ):
         raise InputError(
             f"{path} came out as one column, so its rows probably differ in their number of cells. "
-            "Mend the odd rows, or set read.delimiter, read.skip or read.footer."
+            "Mend the odd rows (a line of only spaces is one), or set read.delimiter, read.skip or "
+            "read.footer."
         )
-    sample = Sample(str(path), table, named=header)
+    sample = Sample(str(path), _headed(table, path, "column") if header else table, named=header)
     if not header:
         table.columns = [f"column{i}" for i in range(width)]
         sample.notices.append(
@@ -83,15 +87,31 @@ def read_workbook(path: Path, options: ReadSettings) -> Sample:
         several = len(workbook.sheet_names) > 1 and options.sheet is None
     if not named:
         table.columns = [f"column{i}" for i in range(table.shape[1])]
-    elif 2 * sum(str(name).startswith("Unnamed: ") for name in table.columns) > table.shape[1] or (
-        table.shape[1] and all(isinstance(name, int | float) for name in table.columns)
-    ):
+    else:
+        table = _headed(table, path, "Unnamed: ")
+    notices = [f"Read sheet {sheet!r} of {path}; read.sheet picks another."] if several else []
+    return Sample(str(path), table, named=named, notices=notices)
+
+
+def _headed(table: pd.DataFrame, path: Path, filler: str) -> pd.DataFrame:
+    """Drop the nameless, empty columns that spreadsheets leave; refuse a title as a header.
+
+    The reader calls a nameless column `filler` and its place.
+    """
+    nameless = np.array(
+        [bool(re.fullmatch(f"{filler}0*{i}", str(name))) for i, name in enumerate(table)], bool
+    )
+    kept = ~(nameless & table.isna().all().to_numpy(bool))
+    numbers = table.shape[1] and all(isinstance(name, int | float) for name in table.columns)
+    table = table.loc[:, kept]
+    # Under a title the true names are cells, so no column is numeric.
+    title = 2 * nameless[kept].sum() > kept.sum() and table.select_dtypes("number").empty
+    if numbers or title:
         raise InputError(
             f"The first row of {path} does not look like column names. Skip title rows with "
             "read.skip=N, or set read.header=false."
         )
-    notices = [f"Read sheet {sheet!r} of {path}; read.sheet picks another."] if several else []
-    return Sample(str(path), table, named=named, notices=notices)
+    return table
 
 
 def read_json_lines(path: Path, options: ReadSettings) -> Sample:

@@ -32,8 +32,9 @@ def insert(line, at):
         insert("", 5),
         insert(",,,", 5),
         insert("Sales in March", 0),
+        lambda text: text.replace("\n", ",\n"),
+        lambda text: text.replace("north", "North"),
     ],
-    ids=["semicolons", "tabs", "spaces", "windows", "names", "blank", "empty cells", "title"],
 )
 def test_saved_another_way_gives_the_clean_result(change, sales):
     expected = run(*sales).statistic
@@ -179,3 +180,28 @@ def test_labels_that_differ_in_spelling(sales):
 def test_rows_keep_their_file_and_number(sales):
     rows = run().rows
     assert rows.iloc[153][["sample", "file", "row"]].tolist() == ["q", "b.csv", 3]
+
+
+def test_a_padded_title_is_named_and_can_be_skipped(sales):
+    expected = run().statistic
+    for name in ("a.csv", "b.csv"):
+        Path(name).write_text("Sales in March,,,\n,,,\n" + Path(name).read_text())
+    with pytest.raises(InputError, match=r"Skip title rows with read\.skip"):
+        run()
+    assert run(read={"skip": 2}).statistic == pytest.approx(expected)
+
+
+@pytest.mark.parametrize("first", ["column0", "id"])
+def test_a_header_may_number_its_columns(first, rng):
+    for name in ("a.csv", "b.csv"):
+        table = pd.DataFrame(rng.normal(size=(30, 3)), columns=[first, "column1", "column2"])
+        table.to_csv(name, index=False)
+    assert {"column1", "column2"} <= {entry["column"] for entry in run().columns}
+
+
+def test_composed_and_decomposed_accents_are_one_category(sales):
+    expected = run(*sales).statistic
+    p, q = sales[0].replace("north", "nörd"), sales[1].replace("north", "no\u0308rd")
+    result = run(p, q)
+    assert result.statistic == pytest.approx(expected)
+    assert "differ only in spelling" in result.notices[0]
