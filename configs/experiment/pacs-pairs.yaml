@@ -14,4 +14,4 @@ variants:
   - {p: sketch, q: sketch}
 presets:
   quick: {sizes: [50]}
-  docs: {sizes: [50]}
+  docs: {sizes: [200], methods: [rdiv-fuse, rdiv, mmd-fuse]}

@@ -14,7 +14,7 @@ presets:
     sizes: [25, 50]
     methods: [rdiv-fuse, rdiv, mmd-fuse, c2st-l]
   docs:
-    sizes: [10, 25, 50]
+    sizes: [10, 25, 100, 400]
     hypothesis: {epochs: 15}
     options:
       rdiv-fuse: {hypothesis: {epochs: 15}}
