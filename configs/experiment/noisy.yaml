@@ -25,11 +25,11 @@ presets:
     trials: 1
     training: {network: cnn, width: 16, epochs: 8, batch_size: 64, schedule: one-cycle, mirror: true, shift: true}
   docs:  # The three-panel figures in docs/labels.md.
-    rows: 3000
-    test_rows: 2000
+    rows: 5000
+    test_rows: 5000
     gammas: [0.1, 0.2, 0.4, 0.6]
     trials: 2
-    training: {network: cnn, width: 16, epochs: 8, batch_size: 64, schedule: one-cycle, mirror: true, shift: true}
+    training: {network: cnn, width: 16, epochs: 12, batch_size: 64, schedule: one-cycle, mirror: true, shift: true}
   benchmark:  # The comparison with cleanlab in scripts/benchmark.py.
     rows: 20000
     test_rows: 5000

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import torch
 from torch import Tensor
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, one_hot
 
 from lightning_rdiv.noisy.noise_model import NoiseEstimate
 
@@ -13,20 +13,37 @@ TREATMENTS = ("drop", "weight", "relabel")
 Objective = Callable[[Tensor, Tensor], Tensor]
 
 
-def plain(targets: Tensor) -> Objective:
-    """`targets` are class indices, or a distribution over the classes for each row."""
-    return lambda logits, rows: cross_entropy(logits, targets[rows])
+def plain(labels: Tensor) -> Objective:
+    return lambda logits, rows: cross_entropy(logits, labels[rows])
 
 
 def treated(labels: Tensor, estimate: NoiseEstimate, treatment: str) -> Objective:
-    """`drop` the suspects, `weight` rows by their chance to be right, or `relabel` all softly."""
+    """`drop` the suspects, `weight` rows by their chance to be right, or also `relabel` some."""
     if treatment == "relabel":
-        return plain(torch.as_tensor(estimate.posterior, dtype=torch.float32, device=labels.device))
+        posterior = torch.as_tensor(estimate.posterior, dtype=torch.float32, device=labels.device)
+        return _relabelled(labels, posterior)
     trust = ~estimate.suspect if treatment == "drop" else 1 - estimate.score
     weights = torch.as_tensor(trust / trust.mean(), dtype=torch.float32, device=labels.device)
     return lambda logits, rows: (
         cross_entropy(logits, labels[rows], reduction="none") * weights[rows]
     ).mean()
+
+
+def _relabelled(labels: Tensor, posterior: Tensor) -> Objective:
+    """The new network is a second opinion on each row's class.
+
+    It may restore trust in a given label, but never lower it, or it would confirm its own mistakes.
+    Another class becomes a target only where the two opinions together are nearly sure of it.
+    """
+
+    def objective(logits: Tensor, rows: Tensor) -> Tensor:
+        log_probabilities, prior = logits.log_softmax(1), posterior[rows]
+        joint = (prior.log() + log_probabilities.detach() / 2).softmax(1)
+        given = one_hot(labels[rows], logits.shape[1]).bool()
+        targets = torch.where(given, torch.maximum(prior, joint), joint**8)
+        return -(targets * log_probabilities).sum() / targets.sum()
+
+    return objective
 
 
 def split_batch(frozen_losses: Tensor, gamma: float) -> tuple[Tensor, Tensor]:

@@ -11,7 +11,7 @@ from lightning_rdiv import InputError, audit_labels, auditing
 from lightning_rdiv.noisy import augment, objectives
 from lightning_rdiv.noisy.classifier import epoch_weight
 from lightning_rdiv.noisy.flips import flip_labels
-from lightning_rdiv.noisy.noise_model import estimate_noise
+from lightning_rdiv.noisy.noise_model import NoiseEstimate, estimate_noise
 
 
 @pytest.mark.parametrize(("kind", "steps"), [("pair", {1}), ("symmetric", {1, 2, 3})])
@@ -38,6 +38,17 @@ def test_the_papers_loss_and_split(rng):
     )
     flagged, divergence = objectives.paper_split(frozen, 0.4, [rows])
     assert (flagged.nonzero().flatten().tolist(), divergence) == ([0, 3], 6)
+
+
+def test_relabelling_pulls_towards_sure_classes_and_ignores_unsure_rows():
+    posterior = np.array([[1, 0, 0], [0, 1, 0], [0, 0.5, 0.5]])
+    estimate = NoiseEstimate(posterior, 1 - posterior[:, 0], None, None)
+    logits = torch.zeros(3, 3, requires_grad=True)
+    objectives.treated(torch.zeros(3).long(), estimate, "relabel")(
+        logits, torch.arange(3)
+    ).backward()
+    assert logits.grad[:2].argmin(1).tolist() == [0, 1]
+    assert logits.grad[2].abs().max() < 0.01 * logits.grad[1].abs().max()
 
 
 @pytest.mark.parametrize("out_of_fold", [True, False])
