@@ -91,7 +91,7 @@ def digits(overrides: dict[str, Any]) -> Iterator[Row]:
         found: dict[str, list[Row]] = {"audit_labels": [], "cleanlab with an SVM": []}
         for draw in range(draws):
             given = flip_labels(true, kind, rate, np.random.default_rng([2026, draw]))
-            svm = CalibratedClassifierCV(SVC(), ensemble=False)
+            svm = CalibratedClassifierCV(SVC(), method="isotonic", ensemble=False)  # Its best.
             folds = StratifiedKFold(5, shuffle=True, random_state=0)
             probabilities = cross_val_predict(svm, x, given, cv=folds, method="predict_proba")
             flags = (
