@@ -128,8 +128,11 @@ class Deals:
     def mean_gaps(self, values: Tensor) -> Tensor:
         """Mean over q less mean over p of one value a row, for each deal."""
         # Subtracting one of the values first makes a constant exactly zero.
-        totals = self.centre(self.pool((values.double() - values[0].double())[:, None]))
-        return self.q_sums(totals)[:, 0] * self.rows / (self.p_sizes * self.q_sizes)
+        offsets = values.double() - values[0].double()
+        totals = self.centre(self.pool(offsets[:, None]))
+        gaps = self.q_sums(totals)[:, 0] * self.rows / (self.p_sizes * self.q_sizes)
+        # Gaps that are zero but for rounding must tie, and no relative margin makes them.
+        return gaps.masked_fill(gaps.abs() < 1e-12 * offsets.abs().mean(), 0)
 
     def scaled_gaps(self, centred: Tensor) -> Tensor:
         """Mean gaps, scaled so that their variance over deals is that of one row's value."""

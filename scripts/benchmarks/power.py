@@ -33,7 +33,7 @@ def rate(draw: Callable[[Generator], Any], tests: int, **settings: Any) -> float
 
 def problems(options: Row) -> Iterator[Row]:
     """Each problem's power for the default, for it less one family of views, and for two peers."""
-    tests = options.get("tests", 50)
+    tests = options.get("tests", 100)
     powers, alarms = [], []
     for name, draw in PROBLEMS.items():
         rows = []
@@ -146,7 +146,7 @@ def baselines(options: Row) -> Iterator[Row]:
         centres = 40.0 * np.stack([mode // 2, mode % 2], 1) - 20
         return centres + rng.normal(size=(1000, 2)) * np.where(mode == 0, spread, 1)[:, None]
 
-    tests = options.get("tests", 50)
+    tests = options.get("tests", 100)
     for method, published in {"mmd-fuse": 0.38, "scf": 0.42, "mmd-d": 0.195, "me": 0.09}.items():
         power = rate(lambda rng: (side(rng, 1), side(rng, 1.3)), tests, method=method)
         alarms = rate(lambda rng: (side(rng, 1), side(rng, 1)), tests, method=method)

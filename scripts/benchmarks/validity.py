@@ -17,7 +17,7 @@ from lightning_rdiv.stats.proportions import exact_interval
 
 def level(options: Row) -> Iterator[Row]:
     """Random halves of 80 digits. Validity does not depend on how long the model trains."""
-    digits, tests = load_digits(), options.get("tests", 100)
+    digits, tests = load_digits(), options.get("tests", 400)
     brief = {"epochs": 1, "batch_size": 100}
     hypotheses: dict[str, Any] = {
         "kde": "kde",

@@ -55,3 +55,10 @@ def test_many_rows_are_dealt_in_blocks_and_the_level_holds_for_sorted_rows(rng):
     assert deals.n_units < 6000
     assert_level(p_values)
     assert 0.4 < np.mean(p_values) < 0.65
+
+
+@pytest.mark.parametrize("ones", range(3, 12))
+def test_equal_means_of_discrete_values_give_a_p_value_of_one(ones, rng):
+    values = np.concatenate([rng.permutation(np.arange(40) < ones) for _ in range(2)]) * 16.1181
+    deals = Deals.draw(np.arange(80) >= 40, 199, rng)
+    assert p_value(deals.mean_gaps(torch.tensor(values)).abs()) == 1
