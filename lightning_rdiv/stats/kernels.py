@@ -1,5 +1,6 @@
 """Distances, kernels, and MMD for every deal at once."""
 
+import math
 from collections.abc import Callable, Iterator
 
 import numpy as np
@@ -100,6 +101,7 @@ def log_kernel_sums(x: Tensor, centres: Tensor, first_row: int | None = None) ->
     # One extra column folds the centres' norms into the product.
     padded = torch.cat([x, torch.ones_like(x[:, :1])], 1)
     weights = torch.cat([centres, -0.5 * centres.square().sum(1, keepdim=True)], 1).T.contiguous()
+    weights /= math.log(2)  # Powers of two cost half as much as powers of e.
     sums = x.new_empty(len(x))
     chunks = row_chunks(len(x), 2 * len(centres), x.device)
     scratch = x.new_empty(chunks[0].stop, len(centres))
@@ -108,5 +110,5 @@ def log_kernel_sums(x: Tensor, centres: Tensor, first_row: int | None = None) ->
         if first_row is not None:
             exponents.diagonal(first_row + rows.start).fill_(-torch.inf)
         top = exponents.amax(1, keepdim=True)
-        sums[rows] = exponents.sub_(top).clamp_min_(MIN_EXPONENT).exp_().sum(1).log_() + top[:, 0]
-    return sums - 0.5 * x.square().sum(1)
+        sums[rows] = exponents.sub_(top).clamp_min_(MIN_EXPONENT).exp2_().sum(1).log2_() + top[:, 0]
+    return sums * math.log(2) - 0.5 * x.square().sum(1)

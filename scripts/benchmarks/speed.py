@@ -125,7 +125,8 @@ def scale(options: Row) -> Iterator[Row]:
     """One of 20 columns moves by 0.01, which only many rows can show. A process for each size."""
     previous = None
     for n in (10_000, 100_000, 1_000_000):
-        with ProcessPoolExecutor(1, get_context("spawn")) as process:
+        # A spawned process would inherit this one's peak.
+        with ProcessPoolExecutor(1, get_context("forkserver")) as process:
             row = process.submit(_at_scale, n, options).result()
         yield {**row, "times the last": previous and row["s"] / previous}
         previous = row["s"]
@@ -146,7 +147,7 @@ def workers(options: Row) -> Iterator[Row]:
     keys = {
         "methods": ["rdiv-fuse"],
         "sizes": [360],
-        "repeats": options.get("repeats", 16),
+        "repeats": options.get("repeats", 64),
         "tests": 25,
     }
     study = make_study(config.load_experiment("demo", {**keys, "device": "cpu"}))
