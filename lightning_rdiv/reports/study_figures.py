@@ -76,7 +76,11 @@ def _method_lines(axis: Any, cells: pd.DataFrame, across: str, key: str) -> None
             **emphasis,
         )
     if cells[across].dtype.kind in "if":
-        axis.set_xticks(cells[across].unique())
+        ticks = cells[across].unique()
+        if ticks.min() > 0 and ticks.max() >= 10 * ticks.min():
+            axis.set_xscale("log")  # Or the small values' labels would overlap.
+            axis.minorticks_off()
+        axis.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
     else:
         axis.tick_params("x", labelrotation=90, labelsize=8)
 

@@ -1,4 +1,4 @@
-"""Timings, as ratios within one process and with equal threads. Imports are not timed."""
+"""Timings, as ratios within one process and on the same cores. Imports are not timed."""
 
 import resource
 import time
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from sklearn.mixture import GaussianMixture
 from sklearn.neighbors import KernelDensity
+from threadpoolctl import threadpool_limits
 
 from lightning_rdiv import compare, config
 from lightning_rdiv.data.benchmarks.synthetic import HDGM
@@ -32,6 +33,13 @@ def seconds(work: Callable[[], object], repeats: int = 7) -> float:
         work()
         times.append(time.perf_counter() - start)
     return float(np.median(times[-repeats:]))
+
+
+def _at_its_best(peer: Callable[[], object], repeats: int = 1) -> float:
+    """On one thread or on all: scikit-learn's thread pools can get in each other's way."""
+    with threadpool_limits(1):
+        alone = seconds(peer, repeats)
+    return min(alone, seconds(peer, repeats))
 
 
 def _samples(n: int, dim: int = 10) -> Any:
@@ -57,7 +65,7 @@ def _ratio(ours: str, time_ours: float, peer: str, time_peer: float) -> Row:
 def kde(options: Row) -> Iterator[Row]:
     p, q = _samples(5000)
     merged = np.vstack([p, q])
-    peer = seconds(lambda: KernelDensity(bandwidth="scott").fit(merged).score_samples(merged), 1)
+    peer = _at_its_best(lambda: KernelDensity(bandwidth="scott").fit(merged).score_samples(merged))
     ours = seconds(_test(p, q, options, method="rdiv", hypothesis="kde"))
     yield _ratio("rdiv, kde, 5,000 a side", ours, "one KernelDensity pass", peer)
 
@@ -76,7 +84,7 @@ def gmm(options: Row) -> Iterator[Row]:
         "rdiv, gmm of 4, 4,000 a side",
         seconds(test, 21),
         "one GaussianMixture fit and score",
-        seconds(peer, 21),
+        _at_its_best(peer, 21),
     )
     yield {**row, "log-likelihood": f"{-test().losses.mean():.4f}", "peer's": f"{peer():.4f}"}
 
@@ -87,7 +95,7 @@ def kernels(options: Row) -> Iterator[Row]:
     p, q = _samples(500)
     warnings.filterwarnings("ignore", "The number of replications is low")
     MMD().test(p[:20], q[:20], reps=1000, auto=False)  # Compiles it.
-    peer = seconds(lambda: MMD().test(p, q, reps=PERMUTATIONS, auto=False), 1)
+    peer = _at_its_best(lambda: MMD().test(p, q, reps=PERMUTATIONS, auto=False))
     ours = seconds(_test(p, q, options, method="mmd-fuse"))
     yield _ratio("mmd-fuse, 20 kernels, 500 a side", ours, "hyppo's MMD, one kernel", peer)
 
@@ -103,7 +111,7 @@ def refits(options: Row) -> Iterator[Row]:
                 for half in np.split(rng.permutation(merged), 2):
                     peer.fit(half).score(half)
 
-        time_peer = seconds(loop, 1)
+        time_peer = _at_its_best(loop)
         hypothesis = {
             "name": name,
             **({"components": 4} if name == "gmm" else {"bandwidth": "scott"}),
