@@ -147,7 +147,9 @@ def baselines(options: Row) -> Iterator[Row]:
         return centres + rng.normal(size=(1000, 2)) * np.where(mode == 0, spread, 1)[:, None]
 
     tests = options.get("tests", 100)
-    for method, published in {"mmd-fuse": 0.38, "scf": 0.42, "mmd-d": 0.195, "me": 0.09}.items():
+    theirs = {"scf": {"frequencies": 10}, "me": {"locations": 10}}  # As in their scripts.
+    for name, published in {"mmd-fuse": 0.38, "scf": 0.42, "mmd-d": 0.195, "me": 0.09}.items():
+        method = {"name": name, **theirs.get(name, {})}
         power = rate(lambda rng: (side(rng, 1), side(rng, 1.3)), tests, method=method)
         alarms = rate(lambda rng: (side(rng, 1), side(rng, 1)), tests, method=method)
-        yield {"method": method, "power": power, "published": published, "false alarms": alarms}
+        yield {"method": name, "power": power, "published": published, "false alarms": alarms}
