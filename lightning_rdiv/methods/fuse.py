@@ -14,7 +14,7 @@ from lightning_rdiv.hypotheses.gmm import GMM
 from lightning_rdiv.hypotheses.kde import KDE
 from lightning_rdiv.methods.base import Method, Outcome, Question
 from lightning_rdiv.methods.views.columns import Columns, column_p_values
-from lightning_rdiv.methods.views.gaps import Views
+from lightning_rdiv.methods.views.gaps import View, Views
 from lightning_rdiv.methods.views.kernels import narrow_kernel_views, rate_at, wide_kernel_views
 from lightning_rdiv.methods.views.losses import loss_shape_views, risk_view
 from lightning_rdiv.methods.views.mixtures import mixture_views
@@ -25,6 +25,7 @@ from lightning_rdiv.stats.transforms import narrowed
 
 FAMILIES = ("columns", "pairs", "mixtures", "kernels", "textures")
 KERNEL_COLUMNS = 32
+TIE_BREAK = 0.01
 
 
 @dataclass
@@ -61,7 +62,7 @@ class RDivFuse(Method):
             column_p_values=column_p_values(data, question.deals, columns)
             if question.has_columns
             else None,
-            typicality=views[names[strongest[0]]][1].typicality(),
+            typicality=_typicality(views[names[strongest[0]]][1], columns),
         )
 
     def data_views(self, question: Question, fit: Fit, columns: Columns) -> Views:
@@ -102,6 +103,12 @@ def weigh(views: Views) -> Tensor:
         raise InputError("Some values are too large to compare. Rescale them.")
     weights = statistics.new_tensor([weight for weight, _ in views.values()])
     return surprise(statistics) + (weights / weights.sum()).log()[:, None]
+
+
+def _typicality(strongest: View, columns: Columns) -> Tensor:
+    """A view of a category or of a distant cluster ties its rows; the columns' gaps order them."""
+    lead, rest = (view.typicality() for view in (strongest, columns.location.total()))
+    return lead / lead.std().clamp_min(1e-12) + TIE_BREAK * rest / rest.std().clamp_min(1e-12)
 
 
 def _model_views(question: Question, fit: Fit, columns: Columns) -> Views:

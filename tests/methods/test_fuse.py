@@ -60,6 +60,17 @@ def test_typical_rows_are_the_planted_ones(rng):
     assert {entry["row"] for entry in compare(p, q).typical_rows["q"]} <= set(range(100, 150))
 
 
+def test_typical_rows_do_not_follow_the_file_order_when_the_strongest_view_ties(rng):
+    p, q = rng.normal(size=(2, 400, 10))
+    q[200:, 0] += 1
+    p, q = np.c_[p, rng.random(400) < 0.1], np.c_[q, rng.random(400) < 0.5]
+    result = compare(p, q)
+    rows = [entry["row"] for entry in result.typical_rows["q"]]
+    assert next(iter(result.views)) == "location of one column"
+    assert q[rows, -1].all()
+    assert q[rows, 0].min() > 1
+
+
 def test_slight_blur_shows_in_the_textures(rng):
     p, q = rng.random((2, 40, 3, 16, 16))
     assert next(iter(compare(p, gaussian_filter(q, (0, 0, 0.35, 0.35))).views)).startswith(
