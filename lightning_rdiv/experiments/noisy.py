@@ -38,7 +38,7 @@ class NoisyStudy(Study):
     recipes: list[str] = field(default_factory=lambda: ["estimated", "paper"])
     gammas: list[float] = field(default_factory=lambda: [0.4])
     betas: list[float] = field(default_factory=lambda: [0.3])
-    treatments: list[str] = field(default_factory=lambda: ["relabel"])
+    treatments: list[str] = field(default_factory=lambda: ["distil"])
     trials: int = 1
     training: Training = field(default_factory=Training)
 
@@ -150,7 +150,8 @@ class NoisyStudy(Study):
         )
         found = {**detection(estimate.suspect, wrong), "estimated_rate": estimate.rate}
         plain["metrics"] |= found
-        frozen = cross_entropy(pretrained.logits(data, engine), labels, reduction="none")
+        logits = pretrained.logits(data, engine)
+        frozen = cross_entropy(logits, labels, reduction="none")
         order = torch.as_tensor(
             stream(data.seed, "split").permutation(len(data)), device=engine.device
         )
@@ -166,7 +167,7 @@ class NoisyStudy(Study):
                 extra = {**detection(flagged.cpu().numpy(), wrong), "divergence": divergence}
             else:
                 objective, training = (
-                    objectives.treated(labels, estimate, run["treatment"]),
+                    objectives.treated(labels, estimate, logits, run["treatment"]),
                     self.training,
                 )
                 divergence = (

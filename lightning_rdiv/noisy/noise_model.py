@@ -61,6 +61,11 @@ def estimate_noise(
     return NoiseEstimate(posterior, score, suspect, np.where(suspect, others.argmax(1), labels))
 
 
+def undo_flips(probabilities: np.ndarray, posterior: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """What a model that was trained on the given labels would say of the true class."""
+    return _unmixed(probabilities.astype(np.float64) + 1e-6, _expected_flips(posterior, labels))
+
+
 def beats_chance(probabilities: np.ndarray, labels: np.ndarray) -> bool:
     """Whether the given labels get clearly more probability than shuffled ones would."""
     centred = probabilities - probabilities.mean(0)
@@ -107,6 +112,13 @@ def _transition(probabilities: np.ndarray, labels: np.ndarray) -> np.ndarray:
     return _smoothed(counts)
 
 
+def _expected_flips(posterior: np.ndarray, labels: np.ndarray) -> np.ndarray:
+    """`[true, given]`, counted on all rows by their chance to be of each class."""
+    counts = np.zeros((posterior.shape[1],) * 2)
+    np.add.at(counts.T, labels, posterior)
+    return _smoothed(counts)
+
+
 def _smoothed(counts: np.ndarray) -> np.ndarray:
     """Small classes borrow the overall rate, spread evenly, so that no flip is impossible."""
     classes = len(counts)
@@ -137,9 +149,7 @@ def _refined(true: np.ndarray, transition: np.ndarray, labels: np.ndarray) -> np
         )
         posterior = joint(best.x)
         posterior /= posterior.sum(1, keepdims=True)
-        counts = np.zeros_like(transition)
-        np.add.at(counts.T, labels, posterior)
-        transition = _smoothed(counts)
+        transition = _expected_flips(posterior, labels)
     return posterior
 
 

@@ -111,13 +111,11 @@ def test_convergence_is_at_the_root_n_rate_and_within_the_bounds(rdiv):
 
 def test_the_noisy_study_logs_by_epoch_and_saves_its_models(rdiv, mlflow):
     keys = [f"{key}={json.dumps(value)}" for key, value in TINY_NOISY.items()]
-    assert (
-        rdiv("run", "noisy", *keys, "treatments=[drop,weight,relabel]", "parallel.workers=1").status
-        == 0
-    )
+    treatments = "treatments=[drop,weight,relabel,distil]"
+    assert rdiv("run", "noisy", *keys, treatments, "parallel.workers=1").status == 0
     runs = {run.info.run_name: run for run in runs_of(mlflow, "noisy")}
     paper = runs["pair paper-gamma0.2-beta0.3"]
-    assert len(runs) == 6
+    assert len(runs) == 7
     assert {"noisy_precision", "clean_recall", "divergence", "pretrained_accuracy"} < set(
         paper.data.metrics
     )

@@ -44,11 +44,35 @@ def test_relabelling_pulls_towards_sure_classes_and_ignores_unsure_rows():
     posterior = np.array([[1, 0, 0], [0, 1, 0], [0, 0.5, 0.5]])
     estimate = NoiseEstimate(posterior, 1 - posterior[:, 0], None, None)
     logits = torch.zeros(3, 3, requires_grad=True)
-    objectives.treated(torch.zeros(3).long(), estimate, "relabel")(
-        logits, torch.arange(3)
-    ).backward()
+    objective = objectives.treated(torch.zeros(3).long(), estimate, torch.zeros(3, 3), "relabel")
+    objective(logits, torch.arange(3)).backward()
     assert logits.grad[:2].argmin(1).tolist() == [0, 1]
     assert logits.grad[2].abs().max() < 0.01 * logits.grad[1].abs().max()
+
+
+def test_distilling_teaches_the_true_class_where_the_pretrained_network_learnt_the_flips(rng):
+    true = np.arange(3000) % 3
+    given = flip_labels(true, "pair", 0.3, rng)
+    learnt = 0.7 * np.eye(3)[true] + 0.3 * np.eye(3)[(true + 1) % 3]
+    estimate = estimate_noise(learnt, given, out_of_fold=True)
+    objective = objectives.treated(
+        torch.tensor(given), estimate, torch.tensor(learnt).log(), "distil"
+    )
+    logits = torch.zeros(3000, 3, requires_grad=True)
+    objective(logits, torch.arange(3000)).backward()
+    targets = 1 / 3 - 3000 * logits.grad.numpy()
+    assert targets == pytest.approx(np.eye(3)[true], abs=0.06)
+
+
+def test_distilling_leaves_an_unsure_row_to_the_pretrained_network():
+    labels, teacher = torch.arange(900) % 3, torch.tensor([0.1, 0.2, 0.7])
+    posterior = np.eye(3)[labels]
+    posterior[0] = 0, 0.5, 0.5
+    estimate = NoiseEstimate(posterior, None, None, None)
+    objective = objectives.treated(labels, estimate, teacher.log().expand(900, 3), "distil")
+    logits = torch.tensor([[1.0, 0, 0]])
+    expected = float(cross_entropy(logits, teacher[None]))
+    assert float(objective(logits, torch.tensor([0]))) == pytest.approx(expected, abs=0.01)
 
 
 @pytest.mark.parametrize("out_of_fold", [True, False])
