@@ -38,7 +38,7 @@ def estimate_noise(
 ) -> NoiseEstimate:
     """Unless they are `out_of_fold`, `probabilities` must be from before any memorising."""
     rows = np.arange(len(labels))
-    probabilities = probabilities.astype(np.float64) + 1e-6
+    probabilities = _positive(probabilities)
     if not out_of_fold:
         probabilities[rows, labels] /= np.exp(_leak(probabilities, labels))
     probabilities /= probabilities.sum(1, keepdims=True)
@@ -63,7 +63,7 @@ def estimate_noise(
 
 def undo_flips(probabilities: np.ndarray, posterior: np.ndarray, labels: np.ndarray) -> np.ndarray:
     """What a model that was trained on the given labels would say of the true class."""
-    return _unmixed(probabilities.astype(np.float64) + 1e-6, _expected_flips(posterior, labels))
+    return _unmixed(_positive(probabilities), _expected_flips(posterior, labels))
 
 
 def beats_chance(probabilities: np.ndarray, labels: np.ndarray) -> bool:
@@ -71,6 +71,11 @@ def beats_chance(probabilities: np.ndarray, labels: np.ndarray) -> bool:
     centred = probabilities - probabilities.mean(0)
     lift = centred[np.arange(len(labels)), labels]
     return bool(lift.sum() > 3 * np.sqrt(np.square(lift).sum()))
+
+
+def _positive(probabilities: np.ndarray) -> np.ndarray:
+    """A copy with no zeros, whose logs are infinite and which EM could never raise."""
+    return probabilities.astype(np.float64) + 1e-6
 
 
 def _anchors(probabilities: np.ndarray, clear: float) -> Iterator[tuple[int, np.ndarray]]:
