@@ -20,7 +20,7 @@ __all__ = [
 
 if TYPE_CHECKING:
     from lightning_rdiv.api import audit_labels, compare
-    from lightning_rdiv.data.benchmarks.source import Source
+    from lightning_rdiv.benchmarks.source import Source
     from lightning_rdiv.errors import InputError
     from lightning_rdiv.hypotheses.base import Hypothesis
     from lightning_rdiv.hypotheses.loading import load_model
@@ -36,7 +36,7 @@ _HOMES = {
     "InputError": "errors",
     "Method": "methods.base",
     "Outcome": "methods.base",
-    "Source": "data.benchmarks.source",
+    "Source": "benchmarks.source",
     "audit_labels": "api",
     "compare": "api",
     "load_model": "hypotheses.loading",

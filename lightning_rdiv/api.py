@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any
 
 from lightning_rdiv import config
-from lightning_rdiv.comparing import run_comparison
+from lightning_rdiv.jobs.compare import run_comparison
 from lightning_rdiv.results import Audit, Comparison
 from lightning_rdiv.settings import CompareSettings, DataSettings, ReadSettings, TrainerSettings
 
@@ -107,7 +107,7 @@ def audit_labels(
     `hypothesis` is a classifier: `linear`, `mlp`, `cnn`, `resnet18` or a scikit-learn one.
     The other arguments are those of `compare`.
     """
-    from lightning_rdiv.auditing import run_audit  # Keeps scikit-learn's import off `compare`.
+    from lightning_rdiv.jobs.audit import run_audit  # Keeps scikit-learn's import off `compare`.
 
     settings = DataSettings(
         hypothesis=hypothesis,

@@ -8,48 +8,33 @@ scripts/benchmark.py scale device=cuda    with options
 
 import argparse
 from collections.abc import Callable, Iterator
+from importlib import import_module
+from pkgutil import iter_modules
 from typing import Any
 
+import benchmarks
 import pandas as pd
-from benchmarks import labels, power, speed, validity
 
 from lightning_rdiv import config
 from lightning_rdiv.reports.formats import to_markdown
 
 Benchmark = Callable[[dict[str, Any]], Iterator[dict[str, Any]]]
 
-SPEED: dict[str, Benchmark] = {
-    "kde": speed.kde,
-    "gmm": speed.gmm,
-    "kernels": speed.kernels,
-    "refits": speed.refits,
-    "fuse": speed.fuse,
-    "scale": speed.scale,
-    "workers": speed.workers,
-    "audit-time": labels.timing,
-}
-ACCURACY: dict[str, Benchmark] = {
-    "level": validity.level,
-    "groups": validity.groups,
-    "baselines": power.baselines,
-    "problems": power.problems,
-    "model": power.model,
-    "where": power.where,
-    "labels-digits": labels.digits,
-    "labels-cifar": labels.cifar,
-    "labels-cifar-clean": labels.cifar_clean,
-    "labels-cifar-all": labels.cifar_all,
-}
+
+def listed(table: str) -> dict[str, Benchmark]:
+    """Each module of `benchmarks` names its own in `SPEED` and `ACCURACY`."""
+    modules = (import_module(f"benchmarks.{m.name}") for m in iter_modules(benchmarks.__path__))
+    return {name: run for module in modules for name, run in getattr(module, table, {}).items()}
 
 
 def main() -> None:
-    known = SPEED | ACCURACY
+    known = listed("SPEED") | listed("ACCURACY")
     parser = argparse.ArgumentParser(
         description=__doc__, formatter_class=argparse.RawTextHelpFormatter
     )
     parser.add_argument("words", nargs="*", help=f"{', '.join(known)}; or key=value")
     words = parser.parse_args().words
-    names = [word for word in words if "=" not in word] or list(SPEED)
+    names = [word for word in words if "=" not in word] or list(listed("SPEED"))
     if strange := set(names) - set(known):
         parser.error(f"unknown benchmark {', '.join(strange)}")
     options = config.parse_overrides(word for word in words if "=" in word)

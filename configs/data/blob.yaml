@@ -1,2 +1,2 @@
 # Nine modes on a grid; q's are tilted.
-_target_: lightning_rdiv.data.benchmarks.synthetic.Blob
+_target_: lightning_rdiv.benchmarks.synthetic.Blob

@@ -1,2 +1,2 @@
 # CIFAR-10 against CIFAR-10.1, which you supply.
-_target_: lightning_rdiv.data.benchmarks.cifar.CIFAR101
+_target_: lightning_rdiv.benchmarks.cifar.CIFAR101

@@ -1,2 +1,2 @@
 # CIFAR-10 against other CIFAR-10 pictures, some of them corrupted.
-_target_: lightning_rdiv.data.benchmarks.cifar.CorruptedCIFAR
+_target_: lightning_rdiv.benchmarks.cifar.CorruptedCIFAR

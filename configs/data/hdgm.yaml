@@ -1,2 +1,2 @@
 # Two overlapping modes; q's have opposite correlations in one plane.
-_target_: lightning_rdiv.data.benchmarks.synthetic.HDGM
+_target_: lightning_rdiv.benchmarks.synthetic.HDGM

@@ -1,2 +1,2 @@
 # Background against signal events, by the four jets' azimuths.
-_target_: lightning_rdiv.data.benchmarks.higgs.Higgs
+_target_: lightning_rdiv.benchmarks.higgs.Higgs

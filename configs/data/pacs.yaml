@@ -1,2 +1,2 @@
 # One PACS domain against another, with labels.
-_target_: lightning_rdiv.data.benchmarks.pacs.PACS
+_target_: lightning_rdiv.benchmarks.pacs.PACS

@@ -4,7 +4,7 @@ import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
 
-from lightning_rdiv.cli import shared
+from lightning_rdiv.cli import recording, shared
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.runtime.ranks import is_main_process
 from lightning_rdiv.settings import DataSettings
@@ -19,7 +19,7 @@ def main(arguments: Namespace) -> int:
     tracker = Tracker(settings.tracking, "audit")
 
     # These load torch, so they wait until the cheap checks have passed.
-    from lightning_rdiv.auditing import run_audit
+    from lightning_rdiv.jobs.audit import run_audit
     from lightning_rdiv.reports.pages import audit_page
     from lightning_rdiv.reports.spreadsheet import to_csv
     from lightning_rdiv.reports.terminal import audit_summary
@@ -36,7 +36,7 @@ def main(arguments: Namespace) -> int:
         shared.save(arguments.report, files["report.html"])
     if tracker.online:
         metrics = {"noise_rate": audit.noise_rate, "suspects": int(audit.suspect.sum())}
-        shared.track(
+        recording.track(
             tracker,
             audit,
             settings,

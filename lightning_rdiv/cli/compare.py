@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from dataclasses import replace
 from typing import Any
 
-from lightning_rdiv.cli import shared
+from lightning_rdiv.cli import recording, shared
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.runtime.ranks import is_main_process
 from lightning_rdiv.settings import CompareSettings
@@ -25,9 +25,9 @@ def main(arguments: Namespace) -> int:
     tracker = Tracker(settings.tracking, "compare")
 
     # These load torch, so they wait until the cheap checks have passed.
-    from lightning_rdiv.comparing import run_comparison
-    from lightning_rdiv.data.reading import read_sample, split_sample
     from lightning_rdiv.hypotheses.loading import load_model
+    from lightning_rdiv.jobs.compare import run_comparison
+    from lightning_rdiv.readers.reading import read_sample, split_sample
     from lightning_rdiv.reports.terminal import comparison_summary
 
     with redirect_stdout(sys.stderr):  # A user's model may print.
@@ -54,7 +54,7 @@ def main(arguments: Namespace) -> int:
             shared.save(arguments.report, files["report.html"])
         names = ("p_value", "reject", "statistic", "divergence", "risk_p", "risk_q", "gap")
         components = {**result.components, "model": arguments.model, "split_by": arguments.split_by}
-        shared.track(
+        recording.track(
             tracker,
             result,
             settings,

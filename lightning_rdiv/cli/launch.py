@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from lightning_rdiv import config
-from lightning_rdiv.cli.shared import announce
+from lightning_rdiv.cli.recording import announce
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.experiments.journal import Journal, open_journal
 from lightning_rdiv.experiments.records import RESULTS_FORMAT, Record

@@ -6,7 +6,7 @@ from argparse import Namespace
 from pathlib import Path
 
 from lightning_rdiv import config
-from lightning_rdiv.cli.shared import experiment_tracker
+from lightning_rdiv.cli.recording import experiment_tracker
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.reports.folder import as_text, write_report
 from lightning_rdiv.tracking.studies import stored_results

@@ -3,7 +3,7 @@
 from argparse import Namespace
 
 from lightning_rdiv import config
-from lightning_rdiv.cli.shared import experiment_tracker
+from lightning_rdiv.cli.recording import experiment_tracker
 
 
 def main(arguments: Namespace) -> int:

@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from lightning_rdiv.data.cells import holds_dates, is_number
-from lightning_rdiv.data.sample import Sample, name_key
 from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.readers.sample import Sample, name_key
 
 ROW_NUMBER, IDENTIFIER, DATE, FREE_TEXT = "a row number", "an id", "a date or time", "free text"
 EMPTY = "empty"

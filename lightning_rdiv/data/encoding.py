@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lightning_rdiv.data import limits
+from lightning_rdiv import limits
 from lightning_rdiv.data.merged import Merged
 from lightning_rdiv.errors import InputError, listing
 

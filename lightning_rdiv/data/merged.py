@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from lightning_rdiv.data.sample import Sample
+from lightning_rdiv.readers.sample import Sample
 
 
 @dataclass

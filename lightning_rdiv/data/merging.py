@@ -7,12 +7,12 @@ import pandas as pd
 
 from lightning_rdiv.data import cells
 from lightning_rdiv.data.columns import EMPTY, match_columns, reason_to_leave_out
-from lightning_rdiv.data.images import merge_images
 from lightning_rdiv.data.merged import Merged
-from lightning_rdiv.data.reading import find_column
-from lightning_rdiv.data.sample import Sample, name_key
 from lightning_rdiv.data.spelling import one_spelling
 from lightning_rdiv.errors import InputError, unknown
+from lightning_rdiv.readers.images import merge_images
+from lightning_rdiv.readers.reading import find_column
+from lightning_rdiv.readers.sample import Sample, name_key
 from lightning_rdiv.settings import DataSettings, ReadSettings
 
 

@@ -5,6 +5,7 @@ from copy import copy
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
@@ -39,6 +40,7 @@ class MergedDataModule(pl.LightningDataModule):
         self.batch_size = 128
         self.groups: Tensor | None = None
         self.source: Merged | None = None
+        self.table: pd.DataFrame | None = None  # the columns in their own units and categories
         self.positions = torch.arange(len(x), device=x.device)  # of each row in `source`
 
     @classmethod
@@ -56,6 +58,9 @@ class MergedDataModule(pl.LightningDataModule):
             y, classes = encode_labels(merged.labels, order, classify, centre=scale)
         data = cls(x.to(device), y if y is None else y.to(device), classes, layout, seed)
         data.source, data.positions = merged, torch.as_tensor(order, device=device)
+        if merged.images is None:
+            kinds = dict.fromkeys(merged.text_columns, "category")
+            data.table = merged.inputs.iloc[order].reset_index(drop=True).astype(kinds)
         if merged.groups is not None:
             data.groups = torch.as_tensor(merged.groups[order], device=device)
         return data

@@ -9,8 +9,8 @@ import numpy as np
 import torch
 from torch.nn.functional import cross_entropy
 
-from lightning_rdiv.data.benchmarks.labelled import HUMAN_LABELS, cifar10n_labels, labelled_images
-from lightning_rdiv.data.benchmarks.source import digest
+from lightning_rdiv.benchmarks.labelled import HUMAN_LABELS, cifar10n_labels, labelled_images
+from lightning_rdiv.benchmarks.source import digest
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError, require_choice, require_positive
 from lightning_rdiv.experiments.records import Cell, CellResult, Curve, Record, Task

@@ -12,11 +12,11 @@ import numpy as np
 import pandas as pd
 
 from lightning_rdiv import config
-from lightning_rdiv.comparing import choose_method, pose
-from lightning_rdiv.data.benchmarks.source import Source
+from lightning_rdiv.benchmarks.source import Source
 from lightning_rdiv.errors import InputError, require_choice, require_positive
 from lightning_rdiv.experiments.records import Cell, CellResult, Curve, Record, Task
 from lightning_rdiv.experiments.study import Study
+from lightning_rdiv.jobs.compare import choose_method, pose
 from lightning_rdiv.methods.learned import Learned
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import derive, stream
@@ -195,7 +195,7 @@ def _run_tests(
         assert isinstance(method, Learned)
         started = time.perf_counter()
         method = method.trained_on(
-            pose(*pair, method, replace(settings, seed=seed), engine, scale=False)[0]
+            pose(*pair, method, replace(settings, seed=seed), engine, scale=False)
         )
         training_seconds = time.perf_counter() - started
 
@@ -204,7 +204,7 @@ def _run_tests(
         p, q = source.draw(size, stream(seed, test, null), null)
         started = time.perf_counter()
         own = replace(settings, seed=derive(seed, test, null, "test"))
-        question = pose(p, q, method, own, engine, scale=not contender.trains_apart)[0]
+        question = pose(p, q, method, own, engine, scale=not contender.trains_apart)
         question.give_up_above = level
         statistics = method.test(question).statistics
         rows.append(

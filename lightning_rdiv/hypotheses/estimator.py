@@ -14,10 +14,10 @@ from sklearn.pipeline import Pipeline
 
 from lightning_rdiv.data.features import thumbnails
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.data.reading import find_column
 from lightning_rdiv.errors import InputError, first_line, listing
 from lightning_rdiv.hypotheses.base import MAX_FIT_ROWS, Scores
 from lightning_rdiv.hypotheses.predictor import Predictor, labels_of, prediction_losses
+from lightning_rdiv.readers.reading import find_column
 from lightning_rdiv.runtime.engine import Engine
 
 SCORING_BATCH = 65_536

@@ -11,11 +11,11 @@ from torch import Tensor, nn
 from torch.utils.data import Dataset, default_collate
 
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.data.reading import dataset_items
-from lightning_rdiv.data.sample import LABEL, Sample
 from lightning_rdiv.errors import InputError, first_line, listing
 from lightning_rdiv.hypotheses.base import Hypothesis, Scores, scoring_batch
 from lightning_rdiv.hypotheses.predictor import Predictor, labels_of, prediction_losses
+from lightning_rdiv.readers.reading import dataset_items
+from lightning_rdiv.readers.sample import LABEL, Sample
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import seeded
 

@@ -126,3 +126,12 @@ def timing(overrides: dict[str, Any]) -> Iterator[Row]:
         "cleanlab's 3 folds, s": time_peer,
         "share": time_ours / time_peer,
     }
+
+
+SPEED = {"audit-time": timing}
+ACCURACY = {
+    "labels-digits": digits,
+    "labels-cifar": cifar,
+    "labels-cifar-clean": cifar_clean,
+    "labels-cifar-all": cifar_all,
+}

@@ -10,7 +10,7 @@ from scipy.stats import ks_2samp
 
 from benchmarks.problems import PROBLEMS
 from lightning_rdiv import compare
-from lightning_rdiv.comparing import pose
+from lightning_rdiv.jobs.compare import pose
 from lightning_rdiv.methods.fuse import FAMILIES, RDivFuse, measure_columns, weigh
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import CompareSettings
@@ -51,7 +51,7 @@ def problems(options: Row) -> Iterator[Row]:
 
 def _verdicts(p: Any, q: Any, seed: int) -> dict[str, bool]:
     settings = CompareSettings(permutations=PERMUTATIONS, seed=seed)
-    question = pose(p, q, RDivFuse(), settings, Engine())[0]
+    question = pose(p, q, RDivFuse(), settings, Engine())
     fit, columns = question.fit(), measure_columns(question)
     views = {family: RDivFuse((family,)).data_views(question, fit, columns) for family in FAMILIES}
 
@@ -153,3 +153,6 @@ def baselines(options: Row) -> Iterator[Row]:
         power = rate(lambda rng: (side(rng, 1), side(rng, 1.3)), tests, method=method)
         alarms = rate(lambda rng: (side(rng, 1), side(rng, 1)), tests, method=method)
         yield {"method": name, "power": power, "published": published, "false alarms": alarms}
+
+
+ACCURACY = {"baselines": baselines, "problems": problems, "model": model, "where": where}

@@ -16,7 +16,7 @@ from sklearn.neighbors import KernelDensity
 from threadpoolctl import threadpool_limits
 
 from lightning_rdiv import compare, config
-from lightning_rdiv.data.benchmarks.synthetic import HDGM
+from lightning_rdiv.benchmarks.synthetic import HDGM
 from lightning_rdiv.experiments.journal import Journal
 from lightning_rdiv.experiments.kinds import make_study
 from lightning_rdiv.experiments.runner import Runner
@@ -165,3 +165,14 @@ def workers(options: Row) -> Iterator[Row]:
             runner = Runner(Journal(Path(folder)), study.parallel, count)
             times.append(seconds(lambda runner=runner: list(study.run(runner)), 1))  # type: ignore[misc]
     yield _ratio("a study on two workers", times[1], "on one", times[0])
+
+
+SPEED = {
+    "kde": kde,
+    "gmm": gmm,
+    "kernels": kernels,
+    "refits": refits,
+    "fuse": fuse,
+    "scale": scale,
+    "workers": workers,
+}

@@ -66,3 +66,6 @@ def groups(options: Row) -> Iterator[Row]:
     for name, roles in (("rows", {"ignore": "customer"}), ("groups", {"group": "customer"})):
         alarms = rate(lambda rng: (side(rng, 0), side(rng, 30)), options.get("tests", 200), **roles)
         yield {"dealt by": name, "false alarms": alarms}
+
+
+ACCURACY = {"level": level, "groups": groups}

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 
 from lightning_rdiv import compare
-from lightning_rdiv.data.benchmarks.labelled import mnist
-from lightning_rdiv.data.reading import read_sample, split_sample
+from lightning_rdiv.benchmarks.labelled import mnist
+from lightning_rdiv.readers.reading import read_sample, split_sample
 from lightning_rdiv.settings import ReadSettings
 
 

@@ -72,7 +72,7 @@ def test_a_stopped_study_resumes_to_the_same_numbers(stop, rdiv, mlflow):
 
 def test_changed_data_is_not_mixed_into_old_results(rdiv, monkeypatch):
     rdiv("run", "study.yaml")
-    monkeypatch.setattr("lightning_rdiv.data.benchmarks.synthetic.BLOB_VARIANCE", 0.04)
+    monkeypatch.setattr("lightning_rdiv.benchmarks.synthetic.BLOB_VARIANCE", 0.04)
     assert "a new one starts" in rdiv("run", "study.yaml", "--resume").err
 
 

@@ -8,8 +8,8 @@ import torch
 from support import runs_of
 
 from lightning_rdiv import config, load_model
-from lightning_rdiv.data.benchmarks.labelled import labelled_images
-from lightning_rdiv.data.benchmarks.synthetic import Blob
+from lightning_rdiv.benchmarks.labelled import labelled_images
+from lightning_rdiv.benchmarks.synthetic import Blob
 from lightning_rdiv.experiments.journal import Journal
 from lightning_rdiv.experiments.kinds import make_study
 from lightning_rdiv.experiments.power import rejection_rate

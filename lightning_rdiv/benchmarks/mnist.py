@@ -8,10 +8,10 @@ import numpy as np
 import torch
 from torch.nn.functional import interpolate
 
-from lightning_rdiv.data.benchmarks.dcgan import generate_like
-from lightning_rdiv.data.benchmarks.labelled import mnist
-from lightning_rdiv.data.benchmarks.source import Pool, PooledSource, digest
-from lightning_rdiv.data.benchmarks.storage import cached_array, data_dir
+from lightning_rdiv.benchmarks.dcgan import generate_like
+from lightning_rdiv.benchmarks.labelled import mnist
+from lightning_rdiv.benchmarks.source import Pool, PooledSource, digest
+from lightning_rdiv.benchmarks.storage import cached_array, data_dir
 from lightning_rdiv.errors import require_positive
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import TrainerSettings

@@ -6,10 +6,10 @@ import pytest
 import torch
 
 from lightning_rdiv import InputError, config
-from lightning_rdiv.data.benchmarks import dcgan, labelled
-from lightning_rdiv.data.benchmarks.source import PooledSource
-from lightning_rdiv.data.benchmarks.storage import cached_array
-from lightning_rdiv.data.benchmarks.synthetic import HDGM, Blob
+from lightning_rdiv.benchmarks import dcgan, labelled
+from lightning_rdiv.benchmarks.source import PooledSource
+from lightning_rdiv.benchmarks.storage import cached_array
+from lightning_rdiv.benchmarks.synthetic import HDGM, Blob
 from lightning_rdiv.runtime.engine import Engine
 
 
@@ -52,7 +52,7 @@ def test_missing_data_says_what_to_put_where(name, monkeypatch):
 
 @pytest.mark.parametrize("name", sorted(set(config.names("data")) - {"cifar10-1"}))
 def test_every_source_draws(name, real_data, rng, monkeypatch):
-    monkeypatch.setattr("lightning_rdiv.data.benchmarks.mnist.GENERATED", 20)
+    monkeypatch.setattr("lightning_rdiv.benchmarks.mnist.GENERATED", 20)
     cheap = {
         "mnist": {"gan_epochs": 1, "gan_rows": 64},
         "pacs": {"features": "pixels", "p": "photo", "q": "photo"},

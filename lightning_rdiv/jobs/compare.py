@@ -15,7 +15,6 @@ from lightning_rdiv.data.merged import Merged
 from lightning_rdiv.data.merging import merge
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.data.notices import comparison_notices
-from lightning_rdiv.data.reading import read_sample
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.hypotheses.adapting import as_hypothesis
 from lightning_rdiv.hypotheses.base import Hypothesis
@@ -26,6 +25,7 @@ from lightning_rdiv.methods.base import Method, Outcome, Question
 from lightning_rdiv.methods.fuse import RDivFuse
 from lightning_rdiv.methods.rdiv import RDiv
 from lightning_rdiv.methods.views.columns import column_p_values
+from lightning_rdiv.readers.reading import read_sample
 from lightning_rdiv.results import Comparison
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import CompareSettings
@@ -40,7 +40,7 @@ def run_comparison(
 ) -> Comparison:
     """`interactive` shows progress, and ranks the columns whatever the method."""
     method, components = choose_method(settings)
-    question, merged, hypothesis = pose(p, q, method, settings, Engine.of(settings, interactive))
+    question, merged, hypothesis = _pose(p, q, method, settings, Engine.of(settings, interactive))
     outcome = method.test(question)
     wanted = interactive or settings.tolerance is not None
     if wanted and outcome.column_p_values is None and question.has_columns:
@@ -68,6 +68,12 @@ def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
 
 
 def pose(
+    p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
+) -> Question:
+    return _pose(p, q, method, settings, engine, scale)[0]
+
+
+def _pose(
     p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
 ) -> tuple[Question, Merged, dict[str, Any] | None]:
     """The question for `method`, the merged data, and the hypothesis's resolved config."""

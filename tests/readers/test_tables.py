@@ -5,8 +5,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lightning_rdiv import InputError, compare
-from lightning_rdiv.data import limits
+from lightning_rdiv import InputError, compare, limits
 
 
 def run(p="a.csv", q="b.csv", **settings):

@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from PIL import Image, ImageOps
 
-from lightning_rdiv.data import limits
-from lightning_rdiv.data.sample import LABEL, Encoded, Sample
+from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.readers.sample import LABEL, Encoded, Sample
 
 SUFFIXES = {".bmp", ".gif", ".jpeg", ".jpg", ".pgm", ".png", ".ppm", ".tif", ".tiff", ".webp"}
 MAX_SIDE = 128

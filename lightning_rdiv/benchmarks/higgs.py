@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from lightning_rdiv.data.benchmarks.source import Pool, PooledSource
-from lightning_rdiv.data.benchmarks.storage import data_dir, missing
+from lightning_rdiv.benchmarks.source import Pool, PooledSource
+from lightning_rdiv.benchmarks.storage import data_dir, missing
 
 JET_PHI = (8, 12, 16, 20)
 MAX_EVENTS = 1_000_000

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.random import Generator
 
-from lightning_rdiv.data.benchmarks.source import Source
+from lightning_rdiv.benchmarks.source import Source
 from lightning_rdiv.errors import InputError
 
 BLOB_VARIANCE = 0.03

@@ -7,8 +7,8 @@ import pytest
 from PIL import Image
 
 from lightning_rdiv import InputError, compare
-from lightning_rdiv.data.images import merge_images
-from lightning_rdiv.data.reading import read_sample, split_sample
+from lightning_rdiv.readers.images import merge_images
+from lightning_rdiv.readers.reading import read_sample, split_sample
 from lightning_rdiv.settings import ReadSettings
 
 

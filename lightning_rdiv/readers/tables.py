@@ -9,11 +9,12 @@ import numpy as np
 import pandas as pd
 import pyarrow.parquet
 
-from lightning_rdiv.data import limits
-from lightning_rdiv.data.cells import MISSING
-from lightning_rdiv.data.sample import Sample
+from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError
+from lightning_rdiv.readers.sample import Sample
 from lightning_rdiv.settings import ReadSettings
+
+MISSING = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 
 
 def read_delimited(path: Path, options: ReadSettings) -> Sample:

@@ -13,10 +13,11 @@ import torch
 from PIL import Image
 from torch.utils.data import Dataset, IterableDataset
 
-from lightning_rdiv.data import limits, tables
-from lightning_rdiv.data.images import channels_first, lift_image_column, read_image_folder
-from lightning_rdiv.data.sample import LABEL, Sample, name_key
+from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError, first_line, listing, unknown
+from lightning_rdiv.readers import tables
+from lightning_rdiv.readers.images import channels_first, lift_image_column, read_image_folder
+from lightning_rdiv.readers.sample import LABEL, Sample, name_key
 from lightning_rdiv.settings import ReadSettings
 
 

@@ -12,8 +12,6 @@ from lightning_rdiv.data.merged import Merged
 from lightning_rdiv.data.merging import merge
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.data.notices import rare_classes
-from lightning_rdiv.data.reading import find_column, read_sample
-from lightning_rdiv.data.sample import LABEL
 from lightning_rdiv.errors import InputError, listing
 from lightning_rdiv.hypotheses.adapting import as_hypothesis
 from lightning_rdiv.hypotheses.fitting import fit_and_score
@@ -22,6 +20,8 @@ from lightning_rdiv.noisy import objectives
 from lightning_rdiv.noisy.classifier import Training, train_classifier
 from lightning_rdiv.noisy.ensemble import ensemble_probabilities
 from lightning_rdiv.noisy.noise_model import beats_chance, estimate_noise
+from lightning_rdiv.readers.reading import find_column, read_sample
+from lightning_rdiv.readers.sample import LABEL
 from lightning_rdiv.results import Audit
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import DataSettings

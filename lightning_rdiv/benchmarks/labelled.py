@@ -10,10 +10,10 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lightning_rdiv.data.benchmarks.storage import data_dir, missing
-from lightning_rdiv.data.images import merge_images
-from lightning_rdiv.data.reading import read_sample
+from lightning_rdiv.benchmarks.storage import data_dir, missing
 from lightning_rdiv.errors import require_choice
+from lightning_rdiv.readers.images import merge_images
+from lightning_rdiv.readers.reading import read_sample
 from lightning_rdiv.settings import ReadSettings
 
 Labelled = tuple[np.ndarray, np.ndarray]

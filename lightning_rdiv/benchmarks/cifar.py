@@ -6,9 +6,9 @@ import numpy as np
 from numpy.random import Generator
 from scipy.ndimage import gaussian_filter
 
-from lightning_rdiv.data.benchmarks.labelled import cifar10
-from lightning_rdiv.data.benchmarks.source import Pool, PooledSource
-from lightning_rdiv.data.benchmarks.storage import data_dir, missing
+from lightning_rdiv.benchmarks.labelled import cifar10
+from lightning_rdiv.benchmarks.source import Pool, PooledSource
+from lightning_rdiv.benchmarks.storage import data_dir, missing
 from lightning_rdiv.errors import require_choice, require_positive
 
 

@@ -1,6 +1,6 @@
 """One sample as the user gave it."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +23,7 @@ class Sample:
     named: bool = True  # False when the column names are made up
     from_array: bool = False
     notices: list[str] = field(default_factory=list)
+    from_text: bool = False  # True when the file has no types, so that every cell is a string
 
     def __len__(self) -> int:
         return len(self.table)
@@ -33,8 +34,7 @@ class Sample:
             images = (
                 [images[i] for i in positions] if isinstance(images, list) else images[positions]
             )
-        table = self.table.iloc[positions]
-        return Sample(name, table, images, self.target, self.named, self.from_array, self.notices)
+        return replace(self, name=name, table=self.table.iloc[positions], images=images)
 
 
 def name_key(name: object) -> str:

@@ -1,0 +1,1 @@
+"""What the commands and the library calls do, one file each."""

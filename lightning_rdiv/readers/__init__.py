@@ -1,0 +1,1 @@
+"""Files, frames and queries to tables as given. No rule here says what a cell means."""
