@@ -8,6 +8,17 @@ class InputError(ValueError):
     """The data or the settings cannot be used. The message says why, and what to do."""
 
 
+class RowError(InputError):
+    """Bad input at one of the shuffled rows. The job adds where that row came from."""
+
+    def __init__(self, message: str, row: int) -> None:
+        super().__init__(message, row)
+        self.message, self.row = message, row
+
+    def __str__(self) -> str:
+        return self.message
+
+
 def listing(values: Iterable[object], most: int = 6) -> str:
     """Quote the first few values: `'a', 'b' and 3 more`."""
     quoted = [repr(str(value)) for value in values]

@@ -40,6 +40,8 @@ class MergedDataModule(pl.LightningDataModule):
         self.batch_size = 128
         self.groups: Tensor | None = None
         self.source: Merged | None = None
+        self.row_ids = torch.arange(len(x), device=x.device)  # a subset's places in the whole
+        self.target: str | None = None  # the name of the labels
         self.table: pd.DataFrame | None = None  # the columns in their own units and categories
         self.positions = torch.arange(len(x), device=x.device)  # of each row in `source`
 
@@ -58,6 +60,7 @@ class MergedDataModule(pl.LightningDataModule):
             y, classes = encode_labels(merged.labels, order, classify, centre=scale)
         data = cls(x.to(device), y if y is None else y.to(device), classes, layout, seed)
         data.source, data.positions = merged, torch.as_tensor(order, device=device)
+        data.target = None if merged.labels is None else str(merged.labels.name)
         if merged.images is None:
             kinds = dict.fromkeys(merged.text_columns, "category")
             data.table = merged.inputs.iloc[order].reset_index(drop=True).astype(kinds)
@@ -91,6 +94,7 @@ class MergedDataModule(pl.LightningDataModule):
             self.positions[rows],
             derive(self.seed, *purpose),
         )
+        part.row_ids = self.row_ids[rows]
         part.y = None if self.y is None else self.y[rows]
         part.groups = None if self.groups is None else self.groups[rows]
         return part

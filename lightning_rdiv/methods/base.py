@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import torch
 from torch import Tensor
@@ -34,6 +34,11 @@ class Question:
     @cached_property
     def deals(self) -> Deals:
         return self.deals_of(slice(None))
+
+    @property
+    def about(self) -> str:
+        """`data` if any change counts, and `model` if only one that the hypothesis notices."""
+        return "data" if self.data.y is None and self.settings.hypothesis is None else "model"
 
     @property
     def has_columns(self) -> bool:
@@ -81,6 +86,7 @@ class Outcome:
     views: dict[str, float] = field(default_factory=dict)  # adjusted p-values
     column_p_values: dict[str, float] | None = None
     typicality: Tensor | None = None  # high for rows typical of q, low for those typical of p
+    leads: Any = None  # what the method noticed, from which findings are worded on demand
 
 
 @dataclass

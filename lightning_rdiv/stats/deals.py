@@ -1,21 +1,18 @@
 """The permutation engine: many ways to deal the merged rows into two samples."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
-MAX_UNITS = 4096  # Above this many, rows are dealt in blocks.
-MIN_BLOCKS = 100  # The smaller sample keeps at least this many blocks.
+from lightning_rdiv.stats.units import STAYS_LARGE, Units
+
 DENSE_CELLS = 2**24  # The largest deals × units matrix that is worth building.
 CHUNK_CELLS = 2**20  # Per-row values are computed this many at a time, to stay in cache.
-
-_STAYS_LARGE, _STAYS_SMALL, _FIRST_DEALT = 0, 1, 2
 
 Features = Callable[[slice], Tensor]
 """Per-row values, `(rows, k)`, for a slice of the merged rows."""
@@ -30,7 +27,7 @@ class Deals:
     """
 
     unit: Tensor  # (rows,) the unit of each row
-    members: Tensor  # (deals, m) the units in the smaller sample
+    members: Tensor  # (deals, m) the units in the smaller sample, as small integers
     n_units: int
     q_is_smaller: bool
 
@@ -42,33 +39,34 @@ class Deals:
         rng: np.random.Generator,
         groups: NDArray[np.int64] | None = None,
         device: torch.device | None = None,
+        *,
+        by_size: bool = False,
     ) -> "Deals":
-        """Deal at random. A group found in both samples has its two parts swapped or left."""
+        """Deal at random. A group found in both samples has its two parts swapped or left.
+
+        `by_size` deals groups only among those of their own size; see `stats.groups`.
+        """
         q_is_smaller = bool(2 * in_q.sum() <= len(in_q))
         groups = np.arange(len(in_q)) if groups is None else groups
-        unit, small, large, pairs = _form_units(groups, in_q == q_is_smaller, rng)
-
-        picks = [
-            rng.choice(small + large, small, False, shuffle=False) for _ in range(permutations)
-        ]
-        swaps = rng.integers(2, size=(permutations + 1, pairs))
-        swaps[0] = 0
-        members = np.hstack(
-            [
-                np.full((permutations + 1, 1), _STAYS_SMALL),
-                _FIRST_DEALT + np.vstack([np.arange(small), *picks]),
-                _FIRST_DEALT + small + large + np.arange(pairs) + pairs * swaps,
-            ]
-        )
-        n_units = _FIRST_DEALT + small + large + 2 * pairs
+        units = Units.form(groups, in_q == q_is_smaller, by_size, rng)
+        unit, members, n_units = units.of_row, units.deal(permutations, rng), len(units)
         if n_units > members.size:
             # Against a tiny sample most units never move, so they can be summed as one.
             moved = np.unique(members)
-            renumbered = np.full(n_units, _STAYS_LARGE)
+            renumbered = np.full(n_units, STAYS_LARGE)
             renumbered[moved] = 1 + np.arange(len(moved))
             unit, members, n_units = renumbered[unit], renumbered[members], 1 + len(moved)
         unit_of_row, dealt = (torch.as_tensor(a, device=device) for a in (unit, members))
         return cls(unit_of_row, dealt, n_units, q_is_smaller)
+
+    def batches(self, size: int | None = None) -> Iterator["Deals"]:
+        """The deals in order, a bounded number at a time. The first batch has the observed one."""
+        size = size or max(1, DENSE_CELLS // self.n_units)
+        if len(self) <= size:
+            yield self
+            return
+        for members in self.members.split(size):
+            yield replace(self, members=members)
 
     def __len__(self) -> int:
         return len(self.members)
@@ -93,11 +91,11 @@ class Deals:
     @cached_property
     def _dense(self) -> Tensor:
         empty = torch.zeros(len(self), self.n_units, device=self.unit.device)
-        return empty.scatter_(1, self.members, 1.0)
+        return empty.scatter_(1, self.members.long(), 1.0)
 
     def masks(self, deals: slice = slice(None)) -> Tensor:
         """`(deals, rows)`, true where a row is in q. For methods that are quadratic anyway."""
-        members = self.members[deals]
+        members = self.members[deals].long()
         units = torch.zeros(len(members), self.n_units, dtype=torch.bool, device=members.device)
         return units.scatter_(1, members, True)[:, self.unit] == self.q_is_smaller
 
@@ -112,13 +110,13 @@ class Deals:
 
     def q_sums(self, totals: Tensor) -> Tensor:
         """Sum unit totals over q, for each deal: `(deals, k)`."""
-        if totals.shape[1] <= 2:
-            smaller = totals[self.members].sum(1)
-        elif len(self) * self.n_units <= DENSE_CELLS:
-            smaller = self._dense.to(totals.dtype) @ totals
-        else:
-            smaller = embedding_bag(self.members, totals.contiguous(), mode="sum")
+        smaller = torch.cat([batch._smaller_sums(totals) for batch in self.batches()])
         return smaller if self.q_is_smaller else totals.sum(0) - smaller
+
+    def _smaller_sums(self, totals: Tensor) -> Tensor:
+        if totals.shape[1] <= 2:
+            return totals[self.members.long()].sum(1)
+        return self._dense.to(totals.dtype) @ totals
 
     def centre(self, totals: Tensor) -> Tensor:
         """Unit totals of the same values less their merged mean."""
@@ -145,28 +143,3 @@ def row_chunks(rows: int, width: int, device: torch.device, start: int = 0) -> l
     cells = CHUNK_CELLS * (1 if device.type == "cpu" else 64)
     step = max(64, cells // max(width, 1))
     return [slice(begin, min(begin + step, rows)) for begin in range(start, rows, step)]
-
-
-def _form_units(
-    groups: NDArray[np.int64], in_smaller: NDArray[np.bool_], rng: np.random.Generator
-) -> tuple[NDArray[np.int64], int, int, int]:
-    """Number the units: the smaller sample's, the larger's, then both parts of shared groups.
-
-    Blocks are formed at random, independently of any fit, which keeps the test exact.
-    """
-    part = 2 * groups + in_smaller
-    present = np.bincount(part, minlength=2 * groups.max() + 2).reshape(-1, 2) > 0
-    in_large, in_small = present.T
-    small = 2 * rng.permutation(np.flatnonzero(in_small & ~in_large)) + 1
-    large = 2 * rng.permutation(np.flatnonzero(in_large & ~in_small))
-    shared = 2 * rng.permutation(np.flatnonzero(in_small & in_large))
-    fewest = min(len(small), len(large)) + len(shared)
-    block = max(1, min(int(present.sum()) // MAX_UNITS, fewest // MIN_BLOCKS))
-
-    unit_of_part = np.tile([_STAYS_LARGE, _STAYS_SMALL], len(present))
-    first = _FIRST_DEALT
-    for parts in (small, large, shared + 1, shared):
-        whole = len(parts) // block * block
-        unit_of_part[parts[:whole]] = first + np.arange(whole) // block
-        first += whole // block
-    return unit_of_part[part], len(small) // block, len(large) // block, len(shared) // block
