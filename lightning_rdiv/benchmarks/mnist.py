@@ -25,30 +25,34 @@ class GeneratedMNIST(PooledSource):
 
     gan_epochs: int = 100
     gan_rows: int = 60_000
+    gan_width: int = 32
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_positive(gan_epochs=self.gan_epochs, gan_rows=self.gan_rows)
+        require_positive(
+            gan_epochs=self.gan_epochs, gan_rows=self.gan_rows, gan_width=self.gan_width
+        )
 
     def prepare(self, engine: Engine) -> str:
-        _generated(
-            data_dir(), self.gan_epochs, self.gan_rows, replace(engine, trainer=TrainerSettings())
-        )
+        alone = replace(engine, trainer=TrainerSettings())
+        _generated(data_dir(), self.gan_epochs, self.gan_rows, self.gan_width, alone)
         return super().prepare(engine)
 
     def pools(self) -> tuple[Pool, Pool]:
-        return _pools(data_dir(), self.gan_epochs, self.gan_rows)
+        return _pools(data_dir(), self.gan_epochs, self.gan_rows, self.gan_width)
 
 
 @cache
-def _pools(root: Path, epochs: int, rows: int) -> tuple[Pool, Pool]:
-    return (_enlarged(mnist(root, False)[0]),), (_generated(root, epochs, rows, Engine()),)
+def _pools(root: Path, epochs: int, rows: int, width: int) -> tuple[Pool, Pool]:
+    return (_enlarged(mnist(root, False)[0]),), (_generated(root, epochs, rows, width, Engine()),)
 
 
-def _generated(root: Path, epochs: int, rows: int, engine: Engine) -> np.ndarray:
+def _generated(root: Path, epochs: int, rows: int, width: int, engine: Engine) -> np.ndarray:
     real = mnist(root, True)[0][:rows]
-    name = f"dcgan-v1-{epochs}-{digest(real)}"
-    return cached_array(name, lambda: generate_like(_enlarged(real), GENERATED, epochs, engine))
+    name = f"dcgan-v2-{width}-{epochs}-{digest(real)}"
+    return cached_array(
+        name, lambda: generate_like(_enlarged(real), GENERATED, epochs, engine, width=width)
+    )
 
 
 def _enlarged(digits: np.ndarray) -> np.ndarray:
