@@ -32,6 +32,14 @@ class Source:
         """A pair to train on, and a source that will never draw its rows."""
         return self.draw(n, rng), self
 
+    def usual_sizes(self) -> list[int]:
+        """The rows a side of a study that names no sizes."""
+        return []
+
+    def compare_keys(self) -> dict[str, Any]:
+        """What `compare` must be told about the samples, such as their target."""
+        return {}
+
     def prepare(self, engine: Engine) -> str:
         """Fetch or make what is needed, once, and return a fingerprint of the data."""
         sides = self.draw(8, np.random.default_rng(0))
@@ -51,6 +59,10 @@ class PooledSource(Source):
         """The rows of p and of q; `None` if q is drawn from p's."""
         raise NotImplementedError
 
+    def choose(self, free: np.ndarray, n: int, rng: Generator, shifted: bool) -> np.ndarray:
+        """`n` of the `free` rows of a pool, or fewer if it runs out. For q if `shifted`."""
+        return rng.choice(free, min(n, len(free)), replace=False)
+
     def alter(self, x: np.ndarray, rng: Generator) -> np.ndarray:
         """What happens to the rows of q after they are drawn."""
         return x
@@ -67,19 +79,22 @@ class PooledSource(Source):
         return digest(*(part for pool in self.pools() for part in pool or ()))
 
     def _pick(self, n: int, rng: Generator, null: bool) -> list[np.ndarray]:
-        def choose(pool: Pool, reserved: np.ndarray, count: int) -> np.ndarray:
-            free = np.delete(np.arange(len(pool[0])), reserved)
-            if count > len(free):
+        def choose(pool: Pool, taken: np.ndarray, count: int, shifted: bool) -> np.ndarray:
+            rows = self.choose(np.delete(np.arange(len(pool[0])), taken), count, rng, shifted)
+            if len(rows) < count:
                 raise InputError(
-                    f"{type(self).__name__} has {len(free):,} rows to draw from, and a size of "
-                    f"{n:,} needs {count:,}. Choose smaller sizes."
+                    f"{type(self).__name__} has {len(rows):,} rows left to draw from, and a size "
+                    f"of {n:,} needs {count:,}. Choose smaller sizes."
                 )
-            return rng.choice(free, count, replace=False)
+            return rows
 
         p, q = self.pools()
-        if null or q is None:
-            return np.split(choose(p, self._reserved[0], 2 * n), 2)
-        return [choose(p, self._reserved[0], n), choose(q, self._reserved[1], n)]
+        if null:
+            return np.split(choose(p, self._reserved[0], 2 * n, False), 2)
+        first = choose(p, self._reserved[0], n, False)
+        if q is None:
+            return [first, choose(p, np.concatenate([self._reserved[0], first]), n, True)]
+        return [first, choose(q, self._reserved[1], n, True)]
 
     def _gather(self, rows: list[np.ndarray], rng: Generator, null: bool) -> Pair:
         p, q = self.pools()

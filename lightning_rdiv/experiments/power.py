@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import product
@@ -25,6 +26,7 @@ from lightning_rdiv.stats.proportions import exact_interval, standard_error
 from lightning_rdiv.stats.pvalues import p_value
 
 TESTS_PER_TASK = 25
+REPEATS_PER_TASK = 10  # for a learned method, whose networks then train together
 
 
 @dataclass
@@ -33,6 +35,7 @@ class Contender:
 
     settings: CompareSettings
     tests: int
+    null_tests: int
     reserves: bool  # Rows are set aside for training, so that all methods draw from the same rest.
     trains_apart: bool
 
@@ -41,8 +44,9 @@ class Contender:
 class PowerStudy(Study):
     """Each cell is a variant of the data, a size and a method, with `repeats` × `tests` tests.
 
-    `options` holds each method's own keys, and may give it another `hypothesis`, `folds`, `tests`
-    or `permutations`. With `name` among them, the entry in `methods` is just a label.
+    `options` holds each method's own keys, and may give it another `hypothesis`, `folds`, `tests`,
+    `null_tests` or `permutations`. With `name` among them, the entry in `methods` is just a label.
+    Without `sizes`, the data chooses its own.
     """
 
     data: Any = "blob"
@@ -56,6 +60,8 @@ class PowerStudy(Study):
     tests: int = 100
     permutations: int = 99
     alphas: list[float] = field(default_factory=lambda: [0.05])
+    null_tests: int | None = field(default=None, kw_only=True)
+    target_power: float = field(default=0.8, kw_only=True)
 
     headline_keys = ("power", "false_alarms", "seconds_per_test")
 
@@ -64,9 +70,11 @@ class PowerStudy(Study):
         require_choice("budget", self.budget, ("split", "extra"))
         for key in ("sizes", "methods", "alphas"):
             values = getattr(self, key)
-            if not values or len(set(values)) < len(values):
+            if not (values or key == "sizes") or len(set(values)) < len(values):
                 raise InputError(f"{key} needs at least one entry, and none twice.")
-        require_positive(repeats=self.repeats, tests=self.tests, sizes=min(self.sizes))
+        require_positive(repeats=self.repeats, tests=self.tests, sizes=min(self.sizes or [1]))
+        if not 0 < self.target_power < 1:
+            raise InputError(f"target_power must lie between 0 and 1, not {self.target_power}.")
 
     def prepare(self, engine: Engine) -> str:
         for label in {*self.methods, *self.options}:
@@ -75,33 +83,39 @@ class PowerStudy(Study):
         for variant in self.variants or [{}]:
             source, rng = self._source(variant), stream(self.seed, "check")
             fingerprints.append(source.prepare(engine))
+            largest = max(self._sizes(source))
             if self.budget == "extra":
-                source = source.reserve(max(self.sizes), rng)[1]
+                source = source.reserve(largest, rng)[1]
             for null in (False, True):
-                source.draw(max(self.sizes), rng, null)
+                source.draw(largest, rng, null)
         return "-".join(fingerprints)
 
     def cells(self, folder: Path) -> list[Cell]:
         contenders = {label: self._contender(label) for label in self.methods}
         cells = []
-        for variant, size, label in product(self.variants or [{}], self.sizes, self.methods):
+        for variant in self.variants or [{}]:
+            source = self._source(variant)
             where = " ".join(f"{key}={value}" for key, value in variant.items())
-            name = f"{label} n={size} {where}".strip()
-            contender, source = contenders[label], self._source(variant)
-            step = contender.tests if contender.trains_apart else TESTS_PER_TASK
-            tasks = []
-            for repeat, start in product(range(self.repeats), range(0, contender.tests, step)):
-                tests = range(start, min(start + step, contender.tests))
-                seed = derive(
-                    self.seed, where, size, repeat
-                )  # The method plays no part in the draws.
-                run = partial(
-                    _run_tests, source, size, contender, seed, repeat, tests, max(self.alphas)
-                )
-                tasks.append(Task(f"{name}/{repeat}/{start}", run))
-            params = {"method": label, "n": size, "variant": variant, "budget": self.budget}
-            cells.append(Cell(name, params, tasks, self._summarise))
+            for size, (label, contender) in product(self._sizes(source), contenders.items()):
+                name = f"{label} n={size} {where}".strip()
+                # The method plays no part in the draws.
+                seeds = [derive(self.seed, where, size, repeat) for repeat in range(self.repeats)]
+                run = partial(_run_tests, source, size, contender, seeds)
+                tasks = [
+                    Task(f"{name}/{repeats.start}/{tests.start}", partial(run, repeats, tests))
+                    for repeats, tests in self._shares(contender)
+                ]
+                params = {"method": label, "n": size, "variant": variant, "budget": self.budget}
+                cells.append(Cell(name, params, tasks, self._summarise))
         return cells
+
+    def _shares(self, contender: Contender) -> Iterator[tuple[range, ...]]:
+        """The repeats and the tests of each task."""
+        together = contender.trains_apart
+        return product(
+            _cut(self.repeats, REPEATS_PER_TASK if together else 1),
+            _cut(contender.tests, contender.tests if together else TESTS_PER_TASK),
+        )
 
     def headline(self, results: list[CellResult]) -> dict[str, float]:
         return {
@@ -120,16 +134,21 @@ class PowerStudy(Study):
     def _source(self, variant: Any) -> Source:
         if not isinstance(variant, dict):
             raise InputError("Each of variants must give keys of the data, as in {dim: 5}.")
-        return config.build("data", config.overlay({"data": self.data}, {"data": variant})["data"])[
-            0
-        ]
+        spec = config.overlay({"data": self.data}, {"data": variant})["data"]
+        return config.build("data", spec)[0]
+
+    def _sizes(self, source: Source) -> list[int]:
+        if not (sizes := self.sizes or source.usual_sizes()):
+            raise InputError("sizes needs at least one entry for this data.")
+        return sizes
 
     def _contender(self, label: str) -> Contender:
         options = {"name": label, **self.options.get(label, {})}
         tests, folds = options.pop("tests", self.tests), options.pop("folds", None)
         permutations = options.pop("permutations", self.permutations)
         hypothesis = options.pop("hypothesis", self.hypothesis)
-        require_positive(tests=tests)
+        null_tests = options.pop("null_tests", self.null_tests)
+        require_positive(tests=tests, null_tests=null_tests)
         for alpha in self.alphas:
             check_level(alpha, permutations)
         settings = CompareSettings(
@@ -144,13 +163,15 @@ class PowerStudy(Study):
             config.build("hypothesis", hypothesis)
             settings.hypothesis = hypothesis
         extra = self.budget == "extra"
-        return Contender(settings, tests, extra, extra and isinstance(method, Learned))
+        null_tests = min(null_tests or tests, tests)
+        return Contender(settings, tests, null_tests, extra, extra and isinstance(method, Learned))
 
     def _summarise(self, records: list[Record]) -> CellResult:
         rows = [row for record in records for row in record["tests"]]
         table = pd.DataFrame(rows)
         metrics = {
-            "tests": len(table) / 2,
+            "tests": (~table["null"]).sum(),
+            "null_tests": table["null"].sum(),
             "seconds_per_test": table["seconds"][~table["null"]].mean(),
         }
         for alpha, (name, null) in product(self.alphas, (("power", False), ("false_alarms", True))):
@@ -177,36 +198,37 @@ def rejection_rate(rejected: pd.Series, repeat: pd.Series, shared_model: bool) -
     return {"": rate, "_se": error, "_low": low, "_high": high}
 
 
+def _cut(count: int, step: int) -> list[range]:
+    return [range(start, min(start + step, count)) for start in range(0, count, step)]
+
+
 def _run_tests(
-    source: Source,
-    size: int,
-    contender: Contender,
-    seed: int,
-    repeat: int,
-    tests: range,
-    level: float,
+    source: Source, size: int, contender: Contender, seeds: list[int], repeats: range, tests: range
 ) -> Record:
-    settings = contender.settings
+    settings = replace(contender.settings, **source.compare_keys())
     method, engine = choose_method(settings)[0], Engine.of(settings)
-    training_seconds = 0.0
-    if contender.reserves:
-        pair, source = source.reserve(size, stream(seed, "reserve"))
-    if contender.trains_apart:
+    started = time.perf_counter()
+    methods, sources, lessons = dict.fromkeys(repeats, method), dict.fromkeys(repeats, source), []
+    for repeat in repeats if contender.reserves else ():
+        pair, sources[repeat] = source.reserve(size, stream(seeds[repeat], "reserve"))
+        if contender.trains_apart:
+            own = replace(settings, seed=seeds[repeat])
+            lessons.append(pose(*pair, method, own, engine, scale=False))
+    if lessons:
         assert isinstance(method, Learned)
-        started = time.perf_counter()
-        method = method.trained_on(
-            pose(*pair, method, replace(settings, seed=seed), engine, scale=False)
-        )
-        training_seconds = time.perf_counter() - started
+        methods = dict(zip(repeats, method.trained_on_each(lessons), strict=True))
+    training_seconds = (time.perf_counter() - started) / (len(repeats) * len(tests))
 
     rows = []
-    for test, null in product(tests, (False, True)):
-        p, q = source.draw(size, stream(seed, test, null), null)
+    for repeat, test, null in product(repeats, tests, (False, True)):
+        if null and test >= contender.null_tests:
+            continue
+        p, q = sources[repeat].draw(size, stream(seeds[repeat], test, null), null)
         started = time.perf_counter()
-        own = replace(settings, seed=derive(seed, test, null, "test"))
+        own = replace(settings, seed=derive(seeds[repeat], test, null, "test"))
         question = pose(p, q, method, own, engine, scale=not contender.trains_apart)
-        question.give_up_above = level
-        statistics = method.test(question).statistics
+        question.give_up_above = settings.alpha
+        statistics = methods[repeat].test(question).statistics
         rows.append(
             {
                 "repeat": repeat,
@@ -215,7 +237,7 @@ def _run_tests(
                 "p_value": p_value(statistics, settings.permutations),
                 "censored": len(statistics) <= settings.permutations,
                 "shared_model": contender.trains_apart,
-                "seconds": time.perf_counter() - started + training_seconds / len(tests),
+                "seconds": time.perf_counter() - started + training_seconds,
             }
         )
     return {"tests": rows}

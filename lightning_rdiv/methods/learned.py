@@ -1,26 +1,32 @@
 """The frame of the tests that learn their statistic on some rows and test it on others."""
 
+import math
+from collections.abc import Callable, Sequence
 from copy import copy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import groupby
 from typing import Any, Self
 
-import numpy as np
 import pandas as pd
 import pytorch_lightning as pl
 import torch
 from torch import Tensor, nn
 
-from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.errors import InputError, require_positive
+from lightning_rdiv.data.module import MergedDataModule, Rows
+from lightning_rdiv.errors import require_positive
 from lightning_rdiv.hypotheses.density import join, label_scale
 from lightning_rdiv.hypotheses.networks import Standardise, perceptron
 from lightning_rdiv.methods.base import Method, Outcome, Question
+from lightning_rdiv.methods.splitting import check_share, training_rows
+from lightning_rdiv.methods.stack import Stack, stack_size
 from lightning_rdiv.runtime.batches import Batches
-from lightning_rdiv.runtime.seeding import derive, seeded, stream
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import derive, seeded
 from lightning_rdiv.stats.deals import Deals
 
 Pair = tuple[Tensor, Tensor]
 TUNING_ROWS = 1000
+NARROWEST = 50
 
 
 class Learner(pl.LightningModule):
@@ -30,6 +36,10 @@ class Learner(pl.LightningModule):
 
     def statistics(self, x: Tensor, deals: Deals) -> Tensor:
         raise NotImplementedError
+
+    def cells(self, rows: int, columns: int) -> int:
+        """About how many values the widest layer holds, for a batch of `rows` a side."""
+        return 2 * rows * max(columns, NARROWEST)
 
     def configure_optimizers(self) -> Any:
         return torch.optim.Adam(self.parameters(), self.lr, fused=True)
@@ -55,18 +65,34 @@ class Inputs:
 
 
 @dataclass
+class Lesson:
+    """The scaled training rows of one question, and the learner that is to learn from them."""
+
+    inputs: Inputs
+    p: Tensor
+    q: Tensor
+    learner: Learner
+    seed: int
+
+
+@dataclass
 class Learned(Method):
-    """`train_share` of each sample trains the statistic. `batch_size` counts rows of each."""
+    """`train_share` of each sample trains the statistic. `batch_size` counts rows of each.
+
+    Batches are made smaller where an epoch would have fewer than `min_batches`.
+    """
 
     epochs: int = 100
     batch_size: int = 256
     lr: float = 1e-2
     train_share: float = 0.5
+    min_batches: int = field(default=1, kw_only=True)
 
     def __post_init__(self) -> None:
-        require_positive(epochs=self.epochs, batch_size=self.batch_size, lr=self.lr)
-        if not 0 < self.train_share < 1:
-            raise InputError(f"train_share must lie between 0 and 1, not {self.train_share}.")
+        require_positive(
+            epochs=self.epochs, batch_size=self.batch_size, lr=self.lr, min_batches=self.min_batches
+        )
+        check_share(self.train_share)
         self._learnt: tuple[Inputs, Learner] | None = None
 
     def learner(self, p: Tensor, q: Tensor) -> Learner:
@@ -75,59 +101,69 @@ class Learned(Method):
 
     def trained_on(self, question: Question) -> Self:
         """A copy that has learnt from these rows, unscaled, and will test on all it is given."""
-        trained = copy(self)
-        trained._learnt = self._learn(question, question.data, question.in_q)
-        return trained
+        return self.trained_on_each([question])[0]
+
+    def trained_on_each(self, questions: Sequence[Question]) -> list[Self]:
+        """`trained_on` for many questions, whose small networks train together."""
+        lessons = [self._lesson(question, slice(None)) for question in questions]
+        for _, alike in groupby(lessons, lambda lesson: (lesson.p.shape, lesson.q.shape)):
+            self._learn(list(alike), questions[0].engine)
+        copies = [copy(self) for _ in lessons]
+        for trained, lesson in zip(copies, lessons, strict=True):
+            trained._learnt = lesson.inputs, lesson.learner
+        return copies
 
     def test(self, question: Question) -> Outcome:
-        data, learnt = question.data, self._learnt
-        tested = torch.ones_like(question.in_q)
+        learnt, tested = self._learnt, torch.ones_like(question.in_q)
         if learnt is None:
-            tested = ~self._training_rows(question)
-            learnt = self._learn(question, data.subset(~tested), question.in_q[~tested])
+            tested = ~training_rows(question, self.train_share)
+            lesson = self._lesson(question, ~tested)
+            self._learn([lesson], question.engine)
+            learnt = lesson.inputs, lesson.learner
         inputs, learner = learnt
         with torch.no_grad():
-            return Outcome(
-                learner.statistics(inputs(data.subset(tested)), question.deals_of(tested))
-            )
+            x = inputs(question.data.subset(tested))
+            return Outcome(learner.statistics(x, question.deals_of(tested)))
 
-    def _learn(
-        self, question: Question, data: MergedDataModule, in_q: Tensor
-    ) -> tuple[Inputs, Learner]:
+    def _lesson(self, question: Question, rows: Rows) -> Lesson:
+        data, in_q = question.data.subset(rows), question.in_q[rows]
         inputs, seed = Inputs(data), derive(question.settings.seed, "learn")
         x = inputs(data)
         p, q = x[~in_q], x[in_q]
         with seeded(seed, x.device), torch.no_grad():
             n = min(len(p), len(q), TUNING_ROWS)
-            learner = self.learner(p[:n], q[:n])
+            return Lesson(inputs, p, q, self.learner(p[:n], q[:n]), seed)
 
-        def pairs(rows: Tensor) -> Pair:
-            return p[rows % len(p)], q[rows % len(q)]
+    def _learn(self, lessons: list[Lesson], engine: Engine) -> None:
+        """The lessons have rows of one shape."""
+        first = lessons[0]
+        rows = max(len(first.p), len(first.q))
+        batch_size = min(self.batch_size, math.ceil(rows / self.min_batches))
+        # Convolutions are slower in a stack than apart.
+        cells = first.learner.cells(batch_size, first.p.shape[1])
+        size = stack_size(cells, engine.device) if first.p.ndim == 2 else 1
+        for start in range(0, len(lessons), size):
+            part = lessons[start : start + size]
+            learners, seed = [lesson.learner for lesson in part], part[0].seed
+            module = learners[0] if len(part) == 1 else Stack(learners)
+            engine.fit(module, Batches(_pairs(part), rows, batch_size, seed), self.epochs, seed)
+            if isinstance(module, Stack):
+                module.copy_to(learners)
 
-        batches = Batches(pairs, max(len(p), len(q)), self.batch_size, seed)
-        question.engine.fit(learner, batches, self.epochs, seed)
-        return inputs, learner
 
-    def _training_rows(self, question: Question) -> Tensor:
-        """Whole groups: the same share of those in p, of those in q, and of those in both."""
-        in_q, groups = question.in_q.cpu().numpy(), question.data.groups
-        group = np.arange(len(in_q)) if groups is None else groups.cpu().numpy()
-        kind = sum(bit * (np.bincount(group, side) > 0) for bit, side in ((1, ~in_q), (2, in_q)))
-        rng, picked = stream(question.settings.seed, "split"), []
-        for members in (np.flatnonzero(kind == value) for value in (1, 2, 3)):
-            picked.append(rng.permutation(members)[: int(self.train_share * len(members))])
-        training = np.isin(group, np.concatenate(picked))
-        if min((training & in_q).sum(), (training & ~in_q).sum()) < 1:
-            raise InputError(
-                "Too few rows or groups to set some aside for training. Try rdiv-fuse."
-            )
-        return torch.as_tensor(training, device=question.in_q.device)
+def _pairs(lessons: list[Lesson]) -> Callable[[Tensor], Pair]:
+    """Takes a batch, going round the smaller sample. Several lessons give it a leading axis."""
+    if len(lessons) == 1:
+        p, q = lessons[0].p, lessons[0].q
+        return lambda rows: (p[rows % len(p)], q[rows % len(q)])
+    p, q = torch.stack([each.p for each in lessons]), torch.stack([each.q for each in lessons])
+    return lambda rows: (p[:, rows % p.shape[1]], q[:, rows % q.shape[1]])
 
 
 def feature_network(example: Tensor, width: int | None) -> tuple[nn.Sequential, int]:
     """The networks of Liu et al. (2020), with the number of features that they give."""
     if example.ndim == 2:
-        width = width or min(max(3 * example.shape[1], 50), 256)
+        width = width or min(max(3 * example.shape[1], NARROWEST), 256)
         return perceptron([example.shape[1], *[width] * 4], nn.Softplus).to(example.device), width
     layers: list[nn.Module] = []
     for narrow, wide in zip((example.shape[1], 16, 32, 64), (16, 32, 64, 128), strict=True):

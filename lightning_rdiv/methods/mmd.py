@@ -2,12 +2,13 @@
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor, nn
 
 from lightning_rdiv.data.features import thumbnails
+from lightning_rdiv.errors import require_choice
 from lightning_rdiv.methods.learned import Learned, Learner, Pair, feature_network, in_chunks
 from lightning_rdiv.stats.deals import Deals
 from lightning_rdiv.stats.kernels import (
@@ -19,20 +20,36 @@ from lightning_rdiv.stats.kernels import (
 )
 
 WIDTH_STEPS = range(-3, 13)  # The median heuristic's rate, times 2 to these powers.
+FAINTEST = 4.0  # A typical row's kernel with its nearest neighbour stays above exp(−4).
 
 
 class GaussianKernel(Learner):
-    def __init__(self, p: Tensor, q: Tensor, lr: float) -> None:
+    """Never so narrow that it is zero between all rows.
+
+    The criterion is zero there, with no gradient, which beats every width where it is negative.
+    """
+
+    highest_rate: Tensor
+
+    def __init__(self, p: Tensor, q: Tensor, lr: float, start: str = "best") -> None:
         super().__init__()
         self.lr = lr
-        self.log_rate = nn.Parameter(p.new_tensor(_best_log_rate(thumbnails(torch.cat([p, q])))))
+        x = thumbnails(torch.cat([p, q]))
+        highest, rate = _highest_rate(x), 1 / median_squared_distance(x)
+        if start == "best":
+            rate = _best_rate(x, [r for step in WIDTH_STEPS if (r := rate * 2**step) < highest])
+        self.log_rate = nn.Parameter(p.new_tensor(math.log(rate)))
+        self.register_buffer("highest_rate", p.new_tensor(highest))
+
+    def cells(self, rows: int, columns: int) -> int:
+        return super().cells(rows, columns) + 3 * rows**2
 
     def describe(self, x: Tensor) -> list[Tensor]:
         """What the kernel needs to know about each row."""
         return [thumbnails(x)]
 
     def kernel(self, distances: list[Tensor]) -> Tensor:
-        return decay(distances[0], self.log_rate.exp())
+        return decay(distances[0], self.log_rate.exp().minimum(self.highest_rate))
 
     def training_step(self, batch: Pair, batch_index: int) -> Tensor:
         parts = [part.chunk(2) for part in self.describe(torch.cat(batch))]
@@ -54,12 +71,12 @@ class GaussianKernel(Learner):
 class DeepKernel(GaussianKernel):
     """k = [(1 − ε) k₁(φ(x), φ(y)) + ε] k₂(x, y), with both kernels Gaussian."""
 
-    def __init__(self, p: Tensor, q: Tensor, width: int | None, lr: float) -> None:
-        super().__init__(p, q, lr)
+    def __init__(self, p: Tensor, q: Tensor, width: int | None, lr: float, start: str) -> None:
+        super().__init__(p, q, lr, start)
         self.network = feature_network(p, width)[0]
         x = torch.cat([p, q])
-        start = -math.log(median_squared_distance(self.network(x[:: max(1, len(x) // 256)])))
-        self.log_feature_rate = nn.Parameter(p.new_tensor(start))
+        median = median_squared_distance(self.network(x[:: max(1, len(x) // 256)]))
+        self.log_feature_rate = nn.Parameter(p.new_tensor(-math.log(median)))
         self.logit_epsilon = nn.Parameter(p.new_tensor(-5.0))
 
     def describe(self, x: Tensor) -> list[Tensor]:
@@ -72,15 +89,18 @@ class DeepKernel(GaussianKernel):
         return ((1 - epsilon) * deep + epsilon) * super().kernel(distances)
 
 
-def _best_log_rate(x: Tensor) -> float:
+def _highest_rate(x: Tensor) -> float:
+    distances, median = squared_distances(x, x).fill_diagonal_(0), median_squared_distance(x)
+    nearest = distances.masked_fill_(distances < 1e-5 * median, median).amin(1)  # of other rows
+    return FAINTEST / float(nearest.median())
+
+
+def _best_rate(x: Tensor, rates: list[float]) -> float:
     """The criterion has many local peaks in the width, so start from the best of a grid."""
     p, q = x.chunk(2)
     distances = [squared_distances(a, b) for a, b in ((p, p), (q, q), (p, q))]
-    rates = [2.0**step / median_squared_distance(x) for step in WIDTH_STEPS]
-    return math.log(
-        max(
-            rates, key=lambda rate: float(mmd_power_criterion(*(decay(d, rate) for d in distances)))
-        )
+    return max(
+        rates, key=lambda rate: float(mmd_power_criterion(*(decay(d, rate) for d in distances)))
     )
 
 
@@ -99,12 +119,20 @@ class MMDOptimised(Learned):
 
 @dataclass
 class MMDDeep(Learned):
-    """The network, both widths and ε maximise MMD² over its standard deviation."""
+    """The network, both widths and ε maximise MMD² over its standard deviation.
+
+    The outer kernel's width has its `start` at the `best` of a grid, or at the `median` distance.
+    """
 
     width: int | None = None
     lr: float = 1e-3
+    start: str = field(default="best", kw_only=True)
 
     max_rows = 40_000
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        require_choice("start", self.start, ("best", "median"))
+
     def learner(self, p: Tensor, q: Tensor) -> Learner:
-        return DeepKernel(p, q, self.width, self.lr)
+        return DeepKernel(p, q, self.width, self.lr, self.start)

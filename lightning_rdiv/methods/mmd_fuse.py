@@ -38,7 +38,7 @@ class MMDFuse(Method):
 
         def kernels(rows: slice, columns: slice) -> Iterator[Tensor]:
             distances = torch.cdist(x[rows], x[columns], p=1)
-            yield from (decay(distances, 1 / width) for width in laplace)
+            yield from (decay(distances, math.sqrt(2) / width) for width in laplace)
             distances = squared_distances(x[rows], x[columns])
             yield from (decay(distances, 0.5 / width**2) for width in gaussian)
 

@@ -49,7 +49,7 @@ def test_mmd_fuse_against_its_formula(rng):
     x, p, q = standardised(rng)
     terms = []
     for metric, kernel in (
-        ("cityblock", lambda d: np.exp(-d)),
+        ("cityblock", lambda d: np.exp(-np.sqrt(2) * d)),
         ("euclidean", lambda d: np.exp(-(d**2) / 2)),
     ):
         low, high = np.quantile(pdist(x, metric), [0.05, 0.95], method="lower")
