@@ -20,10 +20,17 @@ AVERAGE_EVERY, AVERAGE_DECAY = 10, 0.95
 
 
 class DCGAN(pl.LightningModule):
-    """Grey pictures of 32 × 32 pixels, from −1 to 1. Once trained, it uses averaged weights."""
+    """Grey pictures of 32 × 32 pixels, from −1 to 1. Once trained, it uses averaged weights.
 
-    def __init__(self, width: int = 32) -> None:
+    It draws departures from the `mean` picture. Convolutions alone know little of where a pixel
+    is, and leave specks in the corners.
+    """
+
+    background: Tensor
+
+    def __init__(self, width: int = 32, mean: Tensor | float = 0.0) -> None:
         super().__init__()
+        self.register_buffer("background", torch.as_tensor(mean).clamp(-0.9999, 0.9999).atanh())
         self.automatic_optimization = False
 
         def up(channels: int, narrower: int, stride: int = 2) -> list[nn.Module]:
@@ -39,7 +46,6 @@ class DCGAN(pl.LightningModule):
             *up(4 * width, 2 * width),
             *up(2 * width, width),
             nn.ConvTranspose2d(width, 1, 4, 2, 1),
-            nn.Tanh(),
         )
         self.critic = nn.Sequential(
             nn.Conv2d(1, width, 4, 2, 1),
@@ -58,7 +64,7 @@ class DCGAN(pl.LightningModule):
     def forward(self, count: int) -> Tensor:
         generator = self.generator if self.training else self.average
         pictures = generator(torch.randn(count, LATENT, 1, 1, device=self.device))
-        return (STRETCH * pictures).clamp(-1, 1)
+        return (STRETCH * (pictures + self.background).tanh()).clamp(-1, 1)
 
     def training_step(self, real: Tensor, batch_index: int) -> Tensor:
         optimizers: Any = self.optimizers()
@@ -92,7 +98,8 @@ def generate_like(
     """Train on uint8 pictures and return `count` generated ones."""
     real = torch.as_tensor(images, device=engine.device)
     with seeded(0, engine.device):
-        gan = DCGAN(width).to(memory_format=torch.channels_last)
+        gan = DCGAN(width, torch.from_numpy(images.mean(0) / 127.5 - 1).float())
+        gan.to(memory_format=torch.channels_last)
         engine.fit(gan, Batches(lambda rows: real[rows] / 127.5 - 1, len(real), 64, 0), epochs, 0)
         fake = engine.map_rows(lambda rows: gan(rows.stop - rows.start), count, 500)
     return ((fake + 1) * 127.5).round().byte().cpu().numpy()
