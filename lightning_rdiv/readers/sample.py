@@ -23,7 +23,9 @@ class Sample:
     named: bool = True  # False when the column names are made up
     from_array: bool = False
     notices: list[str] = field(default_factory=list)
-    from_text: bool = False  # True when the file has no types, so that every cell is a string
+    from_text: bool = False  # True when the file has no types, so that its cells are strings
+    files: np.ndarray | None = None  # each row's file, when there are several
+    image_column: str | None = None  # the column that `images` came out of
 
     def __len__(self) -> int:
         return len(self.table)
@@ -34,9 +36,22 @@ class Sample:
             images = (
                 [images[i] for i in positions] if isinstance(images, list) else images[positions]
             )
-        return replace(self, name=name, table=self.table.iloc[positions], images=images)
+        return replace(
+            self,
+            name=name,
+            table=self.table.iloc[positions],
+            images=images,
+            files=None if self.files is None else self.files[positions],
+            notices=list(self.notices),
+        )
 
 
 def name_key(name: object) -> str:
     """Column names match whatever their case and outer spaces."""
     return str(name).strip().casefold()
+
+
+def find_column(table: pd.DataFrame, name: object) -> str | None:
+    if str(name) in table.columns:
+        return str(name)
+    return next((column for column in table.columns if name_key(column) == name_key(name)), None)

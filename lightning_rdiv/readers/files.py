@@ -1,0 +1,216 @@
+"""What a path stands for: one file, the files that a pattern matches, or a folder of them."""
+
+import glob
+import re
+import zipfile
+import zlib
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+
+from lightning_rdiv import limits
+from lightning_rdiv.errors import InputError, first_line, listing
+from lightning_rdiv.readers import pictures, text
+from lightning_rdiv.readers.arrays import array_file_parts
+from lightning_rdiv.readers.columnar import feather_parts, parquet_parts
+from lightning_rdiv.readers.delimited import delimited_parts
+from lightning_rdiv.readers.jsons import json_parts
+from lightning_rdiv.readers.parts import Part, Positions, part_of, without_last
+from lightning_rdiv.readers.sample import Sample
+from lightning_rdiv.readers.workbook import workbook_parts
+from lightning_rdiv.settings import ReadSettings
+
+Reader = Callable[[Path, ReadSettings], Iterator[Part]]
+
+_READERS: dict[str, Reader] = {
+    **dict.fromkeys([".csv", ".tsv"], delimited_parts),
+    **dict.fromkeys([".parquet", ".pq"], parquet_parts),
+    **dict.fromkeys([".feather", ".arrow", ".arrows", ".ipc"], feather_parts),
+    **dict.fromkeys([".json", ".jsonl", ".ndjson"], json_parts),
+    **dict.fromkeys([".npy", ".npz"], array_file_parts),
+    **dict.fromkeys([".xlsx", ".xlsm"], workbook_parts),
+}
+_UNSUPPORTED = {".bz2", ".h5", ".ods", ".pickle", ".pkl", ".pt", ".xls", ".xz", ".zip", ".zst"}
+_UNREADABLE = (
+    OSError,
+    ValueError,
+    KeyError,
+    EOFError,
+    SyntaxError,
+    RecursionError,
+    zipfile.BadZipFile,
+    zlib.error,
+    pa.ArrowException,
+)
+_NO_PARTITION = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass
+class Files:
+    """The files of one sample. Folders below `root` may name partitions, or classes."""
+
+    name: str
+    paths: list[Path]
+    root: Path | None = None  # None for a file that was named by itself
+    notices: list[str] = field(default_factory=list)
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self.paths)
+
+    @property
+    def have_headers(self) -> bool:
+        return _reader(self.paths[0]) in (delimited_parts, workbook_parts)
+
+    @property
+    def stream_as_arrow(self) -> bool:
+        readers = (delimited_parts, parquet_parts, feather_parts)
+        return all(_reader(path) in readers for path in self.paths)
+
+    def parts(self, options: ReadSettings) -> Iterator[Part]:
+        if self.root is None:
+            yield from _file_parts(self.paths[0], options)
+        elif _is_picture(self.paths[0]):
+            yield part_of(pictures.picture_files(self.paths, self.root, self.name))
+        else:
+            partitions = _partitions(self.paths, self.root)
+            for position, path in enumerate(self.paths):
+                keys = {key: values[position] for key, values in partitions.items()}
+                for part in _file_parts(path, options):
+                    yield _in_file(part, path, keys)
+
+
+def find_files(path: Path, options: ReadSettings) -> Files:
+    files = _find(path)
+    if not options.narrows and not _is_picture(files.paths[0]):
+        limits.require_within(files.name, files.size, limits.MAX_FILE_BYTES, "bytes")
+    return files
+
+
+def _find(path: Path) -> Files:
+    if path.is_file():
+        if not path.stat().st_size:
+            raise InputError(f"{path} is empty: it has no rows.")
+        return Files(str(path), [path])
+    if path.is_dir():
+        return _one_kind(str(path), _below(path), path, lambda file: _suffix(file) in _READERS)
+    if not glob.has_magic(str(path)):
+        raise InputError(f"There is no file or folder {path}.")
+    # A folder that exists is taken at its word, even with brackets in its name.
+    root = next((parent for parent in path.parents if parent.is_dir()), Path())
+    names = glob.glob(str(path.relative_to(root)), root_dir=root, recursive=True)
+    matches = [root / name for name in names if not _is_hidden(Path(name), ("~$",))]
+    found = {file for match in matches for file in (_below(match) if match.is_dir() else [match])}
+    if not found:
+        raise InputError(f"There is no file or folder {path}, and none matches it as a pattern.")
+    return _one_kind(str(path), sorted(found), root, lambda file: file.name != "_SUCCESS")
+
+
+def _below(folder: Path) -> list[Path]:
+    found = (path.relative_to(folder) for path in folder.rglob("*") if path.is_file())
+    return sorted(folder / path for path in found if not _is_hidden(path, (".", "~$")))
+
+
+def _is_hidden(path: Path, marks: tuple[str, ...]) -> bool:
+    return any(part.startswith(marks) for part in path.parts)
+
+
+def _one_kind(name: str, found: list[Path], root: Path, is_table: Callable[[Path], bool]) -> Files:
+    """The pictures among `found`, or its tables if they are more."""
+    if any(path.relative_to(root).parts[0] == "_delta_log" for path in found):
+        raise InputError(
+            f"{name} is a Delta table, whose files include deleted rows. Open it with Polars or "
+            "DuckDB, and pass that frame."
+        )
+    images = [path for path in found if _is_picture(path)]
+    # Spark and Dask leave their own bookkeeping beside the data, under names that start with _.
+    data = [path for path in found if not _is_bookkeeping(path.relative_to(root))]
+    tables = [path for path in data if is_table(path) and not _is_picture(path)]
+    if columnar := [path for path in tables if _reader(path) in (parquet_parts, feather_parts)]:
+        tables = [path for path in tables if _suffix(path) != ".json"]
+    paths = images if images and len(images) > len(columnar) else tables
+    if not paths:
+        raise InputError(
+            f"{name} holds no pictures ({', '.join(sorted(pictures.SUFFIXES))}) and no tables "
+            f"({', '.join(sorted(_READERS))})."
+        )
+    others = sorted(path.relative_to(root) for path in set(data) - set(paths))
+    kind = "pictures" if paths is images else "tables"
+    notices = [f"Passed over {listing(others, 3)} in {name}: not {kind}."] if others else []
+    if paths is tables:
+        paths = [path for path in paths if path.stat().st_size] or paths
+    return Files(name, paths, root, notices)
+
+
+def _is_bookkeeping(path: Path) -> bool:
+    folders = any(part.startswith("_") and "=" not in part for part in path.parts[:-1])
+    return folders or (path.name.startswith("_") and _suffix(path) not in _READERS)
+
+
+def _file_parts(path: Path, options: ReadSettings) -> Iterator[Part]:
+    if _suffix(path) in _UNSUPPORTED:
+        raise InputError(
+            f"{path}: {_suffix(path)} files are not read. Save it as CSV, Parquet or .xlsx."
+        )
+    reader = _reader(path)
+    # A text file's footer need not have the table's columns, so its reader drops it unparsed.
+    footer = 0 if reader is delimited_parts else options.footer
+    try:
+        yield from without_last(reader(path, options), footer)
+    except InputError:
+        raise
+    except UnicodeError as error:
+        raise InputError(f"{path} is not {options.encoding} text. {text.ENCODING_HINT}") from error
+    except _UNREADABLE as error:
+        raise InputError(f"Cannot read {path}: {first_line(error)}") from error
+
+
+def _partitions(paths: list[Path], root: Path) -> dict[str, pa.Array]:
+    """Each file's value of each key that folders such as `year=2024` name."""
+    named = [
+        dict(unquote(f).split("=", 1) for f in path.relative_to(root).parts[:-1] if "=" in f)
+        for path in paths
+    ]
+    partitions = {}
+    for key in dict.fromkeys(key for folders in named for key in folders):
+        values = [folders.get(key, _NO_PARTITION) for folders in named]
+        column = pa.array([None if v == _NO_PARTITION else v for v in values], pa.large_string())
+        whole = all(re.fullmatch(rf"0|-?[1-9]\d{{0,17}}|{_NO_PARTITION}", v) for v in values)
+        partitions[key] = column.cast(pa.int64()) if whole else column
+    return partitions
+
+
+def _in_file(part: Part, path: Path, keys: dict[str, pa.Scalar]) -> Part:
+    """The part as one of many files' parts: its rows know their file and their partition."""
+    arrow = part.arrow
+    for key, value in keys.items():
+        if arrow is not None and key not in arrow.column_names:
+            arrow = arrow.append_column(key, pa.repeat(value, part.count))
+    return Part(part.count, partial(_load_in_file, part, path, keys), arrow)
+
+
+def _load_in_file(
+    part: Part, path: Path, keys: dict[str, pa.Scalar], positions: Positions
+) -> Sample:
+    sample = part.load(positions)
+    sample.files = np.repeat(np.array([str(path)], object), len(sample))
+    added = {key: value.as_py() for key, value in keys.items() if key not in sample.table}
+    sample.table = sample.table.assign(**added)
+    return sample
+
+
+def _reader(path: Path) -> Reader:
+    return _READERS.get(_suffix(path), delimited_parts)
+
+
+def _suffix(path: Path) -> str:
+    return Path(path.name.lower().removesuffix(".gz")).suffix
+
+
+def _is_picture(path: Path) -> bool:
+    return path.suffix.lower() in pictures.SUFFIXES

@@ -1,0 +1,156 @@
+"""Where the table starts among the first rows of a text file or a sheet, and its column names."""
+
+import re
+from collections import Counter
+from dataclasses import dataclass, field
+
+from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.notices import Minor
+from lightning_rdiv.readers.sample import Sample
+from lightning_rdiv.settings import ReadSettings
+
+Row = list[str]
+
+HEAD_ROWS = 200
+BLANKS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
+"""Cells that say nothing about whether their column holds numbers."""
+
+_FIGURES = re.compile(r"\W{0,3}\d[\d\W]*+(?:(?:[eE]|(?<=\d)T)[\d\W]++Z?)?|(?i:-?inf|true|false)")
+_MADE_UP = re.compile(r"(column|Unnamed: )\d+")
+
+
+@dataclass
+class Header:
+    names: list[str]
+    start: int  # how many of the first rows are not data
+    named: bool
+    notices: list[str] = field(default_factory=list)
+
+
+def find_header(rows: list[Row], name: str, options: ReadSettings, filler: str) -> Header:
+    """`filler` and its place name a column that the header leaves blank."""
+    width = usual_width(rows)
+    top = _top(rows, width, options)
+    first = rows[top]
+    body = [row for row in rows[top + 1 :] if len(row) == width]
+    named = options.header
+    if named is None:
+        named = len(first) != width or _names_columns(first, body, options) is not False
+    notices = _skipped([row for row in rows[:top] if _filled(row)], name)
+    if not named:
+        notices.append(Minor(f"{name} has no header, so its columns are column0, column1, ..."))
+        return Header([f"column{i}" for i in range(width)], top, False, notices)
+
+    cells = _aligned([cell.strip() for cell in first], body, width)
+    used = [i for i in range(width) if any(row[i].strip() for row in body)]
+    nameless = [i for i in used if not cells[i]]
+    if options.header is None and len(nameless) > max(1, len(used) / 2):
+        raise InputError(
+            f"The first row of {name} does not look like column names. Skip title rows with "
+            "read.skip=N, or set read.header=false."
+        )
+    names = [cell or f"{filler}{i}" for i, cell in enumerate(cells)]
+    if repeated := [cell for cell, count in Counter(names).items() if count > 1]:
+        notices.append(
+            f"{name} has more than one column named {listing(repeated)}. The later ones get _1, "
+            "_2, ... after the name, so they are matched by their order."
+        )
+    return Header(_distinct(names), top + 1, True, notices)
+
+
+def usual_width(rows: list[Row]) -> int:
+    return Counter(len(row) for row in rows if _filled(row)).most_common(1)[0][0]
+
+
+def drop_spacers(sample: Sample) -> None:
+    """Spreadsheets leave columns that have neither a name nor a cell."""
+    table = sample.table
+    spacers = [name for name in table if _MADE_UP.fullmatch(name) and table[name].isna().all()]
+    if spacers and sample.named:
+        sample.table = table.drop(columns=spacers)
+        sample.notices.append(
+            Minor(f"Dropped {listing(spacers)} from {sample.name}: no name and no cells.")
+        )
+
+
+def _top(rows: list[Row], width: int, options: ReadSettings) -> int:
+    """The position of the table's first row, be it the header or data."""
+    filled = [i for i, row in enumerate(rows) if _filled(row)]
+    if options.skip is not None:
+        return filled[0]
+    regular = [i for i in filled if len(rows[i]) == width]
+
+    def is_header(position: int) -> bool:
+        body = [rows[i] for i in regular if i > position]
+        return bool(_names_columns(rows[position], body, options))
+
+    # A spreadsheet pads its titles with empty cells.
+    fullest = max(_filled(rows[i]) for i in regular)
+    full = next(i for i in regular if 2 * _filled(rows[i]) > fullest)
+    if is_header(full):
+        return full
+    above = [i for i in filled if i < regular[0]]
+    if above and options.header is not False and not is_header(regular[0]):
+        candidate = rows[above[-1]]
+        if len(candidate) >= width - 1 and not candidate[0].startswith("#"):
+            return above[-1]
+    return regular[0]
+
+
+def _names_columns(first: Row, body: list[Row], options: ReadSettings) -> bool | None:
+    """Whether `first` is a header. `None` when its cells and those below give no sign."""
+    blanks = {*BLANKS, *options.missing}
+    body = [row for row in body if row != first]
+    over_numbers, recurring = [], []
+    for i, cell in enumerate(cell.strip() for cell in first):
+        below = [value for row in body if (value := row[i].strip()) not in blanks]
+        if cell in blanks or not below:
+            continue
+        recurring.append(cell in below)
+        if 2 * sum(map(_is_figure, below)) > len(below):
+            if not _is_figure(cell) and cell not in below:
+                return True
+            whole = sum(value.lstrip("-").isdigit() for value in below)
+            over_numbers.append(cell.isdigit() and not whole and len(below) >= 10)
+    if over_numbers:  # Years or positions can name columns of fractions.
+        counts = [cell for cell in first if cell] == [str(i) for i in range(_filled(first))]
+        return (len(over_numbers) > 1 and all(over_numbers)) or (counts and _filled(first) > 3)
+    return False if len(recurring) > 1 and all(recurring) else None
+
+
+def _aligned(cells: Row, body: list[Row], width: int) -> Row:
+    """A header over the cells that it names."""
+    if len(cells) == width - 1 and any(row[-1].strip() for row in body):
+        return ["", *cells]  # R writes no name over its row names.
+    while len(cells) > width and not cells[-1]:
+        cells = cells[:-1]
+    return cells + [""] * (width - len(cells))
+
+
+def _distinct(names: list[str]) -> list[str]:
+    taken, distinct = set(names), {}
+    copies: Counter[str] = Counter()
+    for name in names:
+        fresh = name
+        while fresh in distinct or (fresh != name and fresh in taken):
+            copies[name] += 1
+            fresh = f"{name}_{copies[name]}"
+        distinct[fresh] = True
+    return list(distinct)
+
+
+def _skipped(rows: list[Row], name: str) -> list[str]:
+    if not rows:
+        return []
+    opening = " ".join(rows[0]).strip()[:60]
+    notice = f"Skipped {len(rows)} line(s) above the table in {name}, starting with {opening!r}."
+    only_titles = all(_filled(row) == 1 for row in rows)
+    return [Minor(notice) if only_titles else notice]
+
+
+def _filled(row: Row) -> int:
+    return sum(bool(cell.strip()) for cell in row)
+
+
+def _is_figure(cell: str) -> bool:
+    return _FIGURES.fullmatch(cell) is not None

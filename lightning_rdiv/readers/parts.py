@@ -1,0 +1,152 @@
+"""Every reader yields its rows in parts. Here they are drawn from, and held to the limits."""
+
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from lightning_rdiv import limits
+from lightning_rdiv.errors import InputError
+from lightning_rdiv.readers.joining import join
+from lightning_rdiv.readers.sample import Sample
+
+Positions = np.ndarray | slice
+_KEYS_AT_ONCE = 2**20
+
+
+@dataclass
+class Part:
+    """Consecutive rows. Only those that `load` is asked for are converted, or read at all."""
+
+    count: int
+    load: Callable[[Positions], Sample]
+    arrow: pa.Table | None = None  # the same rows, if the reader has them in this form
+
+    def whole(self) -> Sample:
+        return self.load(slice(0, self.count))
+
+
+def part_of(sample: Sample) -> Part:
+    def load(positions: Positions) -> Sample:
+        chosen = np.arange(len(sample))[positions]
+        return replace(sample) if len(chosen) == len(sample) else sample.take(chosen, sample.name)
+
+    return Part(len(sample), load)
+
+
+def numbers(positions: Positions, start: int = 0) -> np.ndarray | range:
+    """The row numbers at `positions` in a part whose first row is `start`."""
+    if isinstance(positions, slice):
+        return range(start + positions.start, start + positions.stop)
+    return start + positions
+
+
+def without_last(parts: Iterable[Part], count: int) -> Iterator[Part]:
+    """All but the last `count` rows."""
+    waiting: deque[Part] = deque()
+    for part in parts:
+        waiting.append(part)
+        while waiting and sum(held.count for held in waiting) - waiting[0].count >= count:
+            yield waiting.popleft()
+    kept = sum(held.count for held in waiting) - count
+    if kept > 0:
+        first = waiting[0]
+        yield Part(kept, first.load, None if first.arrow is None else first.arrow.slice(0, kept))
+
+
+def gather(parts: Iterable[Part], name: str, stored: int | None = None) -> Sample:
+    """All the rows. `stored` is the size of the files that they come from."""
+    held, tally = [], _Tally(name, stored)
+    for part in parts:
+        if part.count:
+            held.append(part.whole())
+            tally.add(held[-1])
+    return _joined(held, name)
+
+
+def draw(
+    parts: Iterable[Part], name: str, size: int, rng: np.random.Generator, stored: int | None = None
+) -> Sample:
+    """`size` rows, each as likely as any other, in their own order.
+
+    Every row gets a random key and the smallest keys win. So one pass is enough, about twice
+    `size` rows are held at most, and the draw does not depend on where the parts were cut.
+    """
+    held: list[tuple[Sample, np.ndarray]] = []
+    tally, bar, seen = _Tally(name, stored), 1.0, 0
+    for part in parts:
+        seen += part.count
+        positions, keys = _entrants(part.count, size, bar, rng)
+        if len(positions):
+            held.append((part.load(positions), keys))
+            tally.add(held[-1][0])
+        if tally.rows > 2 * size:
+            held, bar = _winners(held, size)
+            tally = _Tally(name, stored)
+            for sample, _ in held:
+                tally.add(sample)
+    if tally.rows > size:
+        held, _ = _winners(held, size)
+    drawn = _joined([sample for sample, _ in held], name)
+    if seen > size:
+        drawn.notices.append(f"Drew {size:,} of the {seen:,} rows of {drawn.name} at random.")
+    return drawn
+
+
+def _entrants(
+    count: int, size: int, bar: float, rng: np.random.Generator
+) -> tuple[np.ndarray, np.ndarray]:
+    """The positions and keys of at most `size` of the next `count` rows, with keys below `bar`."""
+    positions, keys = np.empty(0, np.int64), np.empty(0)
+    for start in range(0, count, _KEYS_AT_ONCE):
+        fresh = rng.random(min(_KEYS_AT_ONCE, count - start))
+        low = np.flatnonzero(fresh < bar)
+        positions, keys = np.append(positions, start + low), np.append(keys, fresh[low])
+        if len(keys) > size:
+            bar = np.partition(keys, size)[size]
+            positions, keys = positions[keys < bar], keys[keys < bar]
+    return positions, keys
+
+
+def _winners(
+    held: list[tuple[Sample, np.ndarray]], size: int
+) -> tuple[list[tuple[Sample, np.ndarray]], float]:
+    bar = np.partition(np.concatenate([keys for _, keys in held]), size)[size]
+    kept = [
+        (sample.take(np.flatnonzero(keys < bar), sample.name), keys[keys < bar])
+        for sample, keys in held
+        if keys.min() < bar
+    ]
+    return kept, float(bar)
+
+
+def _joined(samples: list[Sample], name: str) -> Sample:
+    if not samples:
+        raise InputError(f"{name} has no rows.")
+    return join(samples, name)
+
+
+@dataclass
+class _Tally:
+    """What is held so far, so that reading stops as soon as it is too much."""
+
+    name: str
+    stored: int | None
+    rows: int = 0
+    cells: int = 0
+    pixels: int = 0
+    memory: int = 0
+
+    def add(self, sample: Sample) -> None:
+        self.rows += len(sample)
+        self.cells += sample.table.size
+        limits.require_columns(self.name, sample.table.shape[1])
+        limits.require_within(self.name, self.cells, limits.MAX_CELLS, "cells or more")
+        if isinstance(sample.images, np.ndarray):
+            self.pixels += sample.images.size
+            limits.require_within(self.name, self.pixels, limits.MAX_PIXEL_VALUES, "pixel values")
+        if self.stored is not None:
+            self.memory += int(sample.table.memory_usage(index=False, deep=True).sum())
+            limits.require_modest_growth(self.name, self.stored, self.memory)

@@ -1,0 +1,77 @@
+"""Two samples from one table, by the values of a column."""
+
+from decimal import Decimal, InvalidOperation
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.errors import InputError, listing, unknown
+from lightning_rdiv.readers.header import BLANKS
+from lightning_rdiv.readers.sample import Sample, find_column
+from lightning_rdiv.settings import ReadSettings
+
+
+def split_sample(
+    sample: Sample, by: str, options: ReadSettings | None = None
+) -> tuple[Sample, Sample]:
+    """`by` is `column`, or `column=first,second` to pick two values."""
+    name, _, picked = (by, "", "") if find_column(sample.table, by) else by.partition("=")
+    column = find_column(sample.table, name)
+    if column is None:
+        raise unknown("column", name, sample.table.columns)
+    wanted = [value.strip() for value in picked.split(",")] if picked else []
+    options = options or ReadSettings()
+    marks = {"", *options.missing, *(BLANKS if sample.from_text else ())}
+    cells, values = _spelt(sample.table[column], marks - {*options.values, *wanted})
+
+    chosen = [_spellings(value, values, wanted, column) for value in wanted] or _alike(values)
+    if len(chosen) != 2 or set(chosen[0]) & set(chosen[1]):
+        raise InputError(
+            f"Splitting takes two values, and {column!r} has {listing(values)}. "
+            f"Pick two with --split-by {column}=FIRST,SECOND."
+        )
+    sides = []
+    for spellings in chosen:
+        rows = np.flatnonzero(cells.isin(spellings))
+        side = sample.take(rows, f"{sample.name} [{column} = {spellings[0]}]")
+        side.table = side.table.drop(columns=column)
+        sides.append(side)
+    if blank := int((~cells.isin(values)).sum()):
+        sides[0].notices.append(f"Left out {blank:,} rows that have no {column!r}.")
+    return sides[0], sides[1]
+
+
+def _spelt(column: pd.Series, marks: set[str]) -> tuple[pd.Series, list[str]]:
+    """The cells as trimmed text, and the values among them in their natural order."""
+    cells = column.astype(str).str.strip().where(column.notna().to_numpy())
+    ordered = isinstance(column.dtype, pd.CategoricalDtype)
+    present = cells.iloc[np.argsort(column.cat.codes.to_numpy())] if ordered else cells
+    values = [value for value in present.dropna().unique() if value not in marks]
+    if ordered:
+        return cells, values
+    numeric = all(isinstance(_meaning(value), Decimal) for value in values)
+    return cells, sorted(values, key=_meaning if numeric else None)
+
+
+def _spellings(value: str, values: list[str], wanted: list[str], column: str) -> list[str]:
+    """`1` picks `1.0` too, unless the two picks are told apart by spelling alone."""
+    literal = len({_meaning(other) for other in wanted}) < len(wanted)
+    found = [v for v in values if (v == value if literal else _meaning(v) == _meaning(value))]
+    if not found:
+        raise unknown(f"value of {column}", value, values)
+    return found
+
+
+def _alike(values: list[str]) -> list[list[str]]:
+    groups: dict[Decimal | str, list[str]] = {}
+    for value in values:
+        groups.setdefault(value if len(values) == 2 else _meaning(value), []).append(value)
+    return list(groups.values())
+
+
+def _meaning(value: str) -> Decimal | str:
+    try:
+        number = Decimal(value)
+    except InvalidOperation:
+        return value
+    return number if number.is_finite() else value

@@ -1,0 +1,200 @@
+"""Excel workbooks, a row at a time, so that a stray cell far away costs nothing."""
+
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from itertools import chain, islice, repeat
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from lightning_rdiv import limits
+from lightning_rdiv.errors import InputError, listing, unknown
+from lightning_rdiv.readers.header import HEAD_ROWS, find_header
+from lightning_rdiv.readers.parts import Part, part_of
+from lightning_rdiv.readers.records import table_of
+from lightning_rdiv.readers.sample import Sample
+from lightning_rdiv.settings import ReadSettings
+
+Cells = tuple[int, dict[int, Any]]
+"""A row's place in the sheet, and its values by column. Both count from 0."""
+
+_FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
+_CELLS_AT_ONCE = 2**13
+_MEMORY_PER_BYTE = 20
+_FEW_ROWS = 10
+_RECALCULATE = "Open the workbook in a spreadsheet program and save it again."
+
+
+def workbook_parts(path: Path, options: ReadSettings) -> Iterator[Part]:
+    import openpyxl  # Calls on arrays should not pay for this import.
+
+    _refuse_too_large(path, options)
+    with ExitStack() as stack:
+
+        def book(stored_values: bool) -> Any:
+            file = stack.enter_context(path.open("rb"))
+            loaded = openpyxl.load_workbook(file, read_only=True, data_only=stored_values)
+            return stack.enter_context(closing(loaded))
+
+        values = book(True)
+        title, notices = _choose_sheet(values, path, options)
+        sheet = _Sheet(path, values[title], book(False)[title] if _has_formulas(path) else None)
+        yield from _table_parts(sheet, notices, options)
+
+
+def _table_parts(sheet: "_Sheet", notices: list[str], options: ReadSettings) -> Iterator[Part]:
+    name = str(sheet.path)
+    rows = (row for row in sheet.rows() if row[0] >= (options.skip or 0))
+    head = list(islice(rows, HEAD_ROWS))
+    if not head:
+        return
+    columns = _table_columns(head)
+    spelt = [[str(cells.get(column, "")) for column in columns] for _, cells in head]
+    header = find_header(spelt, name, options, "Unnamed: ")
+    names = dict(zip(columns, header.names, strict=True))
+    first = head[header.start - 1][0] + 1 if header.named else head[header.start][0]
+    records = sheet.records(chain(head[header.start :], rows), names)
+    # A batch is held back, so that the notices are complete when the last one is made.
+    size = max(1, _CELLS_AT_ONCE // len(names))
+    batch = dict(islice(records, size))
+    while batch:
+        following = dict(islice(records, size))
+        table = table_of(list(batch.values()), pd.Index(list(batch)) - first, name)
+        found = [*notices, *header.notices, *([] if following else sheet.notices())]
+        yield part_of(Sample(name, table, named=header.named, notices=found))
+        batch = following
+
+
+def _table_columns(head: list[Cells]) -> list[int]:
+    """The columns in use, less those that hold one stray cell and stand apart from the rest."""
+    counts = pd.Series([column for _, cells in head for column in cells]).value_counts()
+    columns = set(counts.index[counts >= min(2, counts.max())])
+    fullest = max((cells for _, cells in head), key=lambda cells: len(columns & cells.keys()))
+    for column in sorted(fullest):  # A column of the header may be empty.
+        if column - 1 in columns or column < max(columns):
+            columns.add(column)
+    return sorted(columns)
+
+
+@dataclass
+class _Sheet:
+    path: Path
+    values: Any
+    formulas: Any = None
+    errors: list[str] = field(default_factory=list)
+    strays: list[str] = field(default_factory=list)
+    results: set[bool] = field(default_factory=set)  # whether formulas gave anything but 0
+
+    def rows(self) -> Iterator[Cells]:
+        """The rows that hold anything."""
+        sheets = [sheet for sheet in (self.values, self.formulas) if sheet is not None]
+        for sheet in sheets:
+            sheet.reset_dimensions()  # Otherwise every row is padded to the farthest cell.
+        written = repeat(()) if self.formulas is None else self.formulas.iter_rows()
+        scanned = 0
+        for place, (row, source) in enumerate(zip(self.values.iter_rows(), written, strict=False)):
+            scanned += len(row)
+            limits.require_within(
+                str(self.path), scanned, limits.MAX_SHEET_CELLS, "cells or more", "Save it as CSV."
+            )
+            for cell, formula in zip(row, source, strict=False):
+                if formula.data_type == "f":
+                    self._require_result(cell, formula)
+            cells = {i: self._value(c) for i, c in enumerate(row) if c.value not in (None, "")}
+            if cells:
+                yield place, cells
+
+    def records(self, rows: Iterator[Cells], names: dict[int, str]) -> Iterator[tuple[int, Any]]:
+        """Blank rows are passed over, but between the cells of a single column they are cells."""
+        from openpyxl.utils import get_column_letter
+
+        last = None
+        for place, cells in rows:
+            outside = cells.keys() - names.keys()
+            self.strays += [f"{get_column_letter(i + 1)}{place + 1}" for i in sorted(outside)]
+            if len(outside) == len(cells):
+                continue
+            if len(names) == 1 and last is not None and place - last <= HEAD_ROWS:
+                yield from ((gap, dict.fromkeys(names.values())) for gap in range(last + 1, place))
+            yield place, {name: cells.get(column) for column, name in names.items()}
+            last = place
+
+    def notices(self) -> list[str]:
+        notices = []
+        if self.errors:
+            notices.append(f"Read errors in {self.path} as missing: {listing(self.errors, 3)}.")
+        if self.strays:
+            notices.append(
+                f"Left out cells that lie outside the table in {self.path}: "
+                f"{listing(self.strays, 3)}."
+            )
+        if self.results == {False}:
+            notices.append(
+                f"Every formula in {self.path} has the stored value 0, as when a program wrote "
+                f"them and none was calculated. {_RECALCULATE}"
+            )
+        return notices
+
+    def _value(self, cell: Any) -> Any:
+        if cell.data_type != "e":
+            return cell.value
+        self.errors.append(f"{cell.value} in {cell.coordinate}")
+        return None
+
+    def _require_result(self, cell: Any, formula: Any) -> None:
+        if cell.value is None and cell.data_type != "str":  # A formula may give empty text.
+            raise InputError(
+                f"{self.path}, cell {formula.coordinate}: the formula has no stored value. "
+                f"{_RECALCULATE}"
+            )
+        self.results.add(cell.value != 0)
+
+
+def _choose_sheet(book: Any, path: Path, options: ReadSettings) -> tuple[str, list[str]]:
+    titles = [sheet.title for sheet in book.worksheets]
+    if options.sheet is not None:
+        if options.sheet not in titles:
+            raise unknown(f"sheet of {path}", options.sheet, titles)
+        return options.sheet, []
+    first, *others = [s.title for s in book.worksheets if s.sheet_state == "visible"] or titles
+    if not others:
+        return first, []
+    tables = [title for title in others if _holds_a_table(_Sheet(path, book[title]))]
+    if tables and not _holds_a_table(_Sheet(path, book[first])):
+        raise InputError(
+            f"The first sheet of {path}, {first!r}, looks like notes, and {listing(tables)} like "
+            f"data. Pick one, as in read.sheet={tables[0]!r}."
+        )
+    return first, [f"Read sheet {first!r} of {path}, not {listing(others)}; read.sheet picks one."]
+
+
+def _holds_a_table(sheet: _Sheet) -> bool:
+    rows = [cells.values() for _, cells in islice(sheet.rows(), HEAD_ROWS)]
+    data = [row for row in rows if len(row) > 1 or not isinstance(next(iter(row)), str)]
+    return len(data) >= _FEW_ROWS
+
+
+def _refuse_too_large(path: Path, options: ReadSettings) -> None:
+    stored = path.stat().st_size
+    if not options.narrows:
+        limits.require_within(str(path), stored, limits.MAX_WORKBOOK_BYTES, "bytes")
+    with zipfile.ZipFile(path) as archive:
+        size = sum(entry.file_size for entry in archive.filelist)
+    limits.require_modest_growth(str(path), stored, size, _MEMORY_PER_BYTE, "Save it as CSV.")
+
+
+def _has_formulas(path: Path) -> bool:
+    """A search of the bytes, which saves parsing most workbooks twice."""
+    with zipfile.ZipFile(path) as archive:
+        for name in (name for name in archive.namelist() if "sheet" in name.lower()):
+            with archive.open(name) as sheet:
+                tail = b""
+                while block := sheet.read(2**20):
+                    if _FORMULA.search(tail + block):
+                        return True
+                    tail = block[-16:]
+    return False
