@@ -16,7 +16,6 @@ from lightning_rdiv.experiments.study import Study
 from lightning_rdiv.experiments.sweep import Sweep
 from lightning_rdiv.reports.folder import as_text, write_report
 from lightning_rdiv.runtime.engine import Engine
-from lightning_rdiv.runtime.ranks import is_main_process
 from lightning_rdiv.tracking.store import HOME
 from lightning_rdiv.tracking.studies import RESULTS, study_run
 from lightning_rdiv.tracking.tracker import Tracker
@@ -24,7 +23,7 @@ from lightning_rdiv.tracking.tracker import Tracker
 
 def launch(job: Study | Sweep, study: Study, tracker: Tracker, resume: bool) -> int:
     """`study` is the job itself, or the base of a sweep."""
-    engine = Engine.of(study, progress=is_main_process())
+    engine, main = Engine.of(study, progress=True), study.trainer.is_main_process
     if study.trainer.distributed and study.parallel.address:
         raise InputError("Use either DDP (trainer.devices) or a Dask cluster (parallel.address).")
     workers = 1 if study.trainer.distributed else study.parallel.worker_count(engine.device)
@@ -40,17 +39,17 @@ def launch(job: Study | Sweep, study: Study, tracker: Tracker, resume: bool) -> 
 
     root = HOME / "journal" / re.sub(r"[^\w-]", "_", study.name)
     with (
-        open_journal(root, identity, resume) as journal,
+        open_journal(root, identity, resume, main) as journal,
         study_run(tracker, name, journal, tags) as run,
     ):
-        if resume and not journal.resumed:
+        if main and resume and not journal.resumed:
             _say("No earlier attempt has this config and this data, so a new one starts.")
         tracker.log(run.run_id, params, {}, {})
         results = []
         for result in job.run(Runner(journal, study.parallel, workers, engine.progress)):
             results.append(result)
             run.log_cell(result)
-        if not is_main_process():
+        if not main:
             return 0
         summary = {"format_version": RESULTS_FORMAT, **job.summary(results)}
         tracker.log_files(run.run_id, _write_results(summary, journal))
@@ -84,5 +83,4 @@ def _conclude(summary: Record, journal: Journal, tracker: Tracker, run_id: str |
 
 
 def _say(text: str) -> None:
-    if is_main_process():
-        print(text, file=sys.stderr)
+    print(text, file=sys.stderr)

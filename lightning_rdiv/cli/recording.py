@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from lightning_rdiv import config
-from lightning_rdiv.settings import DataSettings, TrackingSettings
+from lightning_rdiv.settings import DataSettings, TrackingSettings, TrainerSettings
 from lightning_rdiv.tracking.tracker import Tracker
 
 if TYPE_CHECKING:
@@ -62,4 +62,5 @@ def announce(tracker: Tracker, run_id: str | None) -> None:
 
 def experiment_tracker(values: Mapping[str, Any]) -> Tracker:
     settings = config.structure(TrackingSettings, values.get("tracking", {}), "tracking.")
-    return Tracker(settings, str(values["name"]))
+    trainer = config.structure(TrainerSettings, values.get("trainer", {}), "trainer.")
+    return Tracker(settings, str(values["name"]), trainer.is_main_process)

@@ -1,7 +1,6 @@
 """Finished work on disk, so that a crash or a lost tracking server costs nothing."""
 
 import json
-import os
 import secrets
 import time
 from collections.abc import Iterator
@@ -16,7 +15,7 @@ from filelock import FileLock, Timeout
 
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.experiments.records import Record
-from lightning_rdiv.runtime.ranks import is_main_process
+from lightning_rdiv.runtime.files import write_atomically
 
 FORMAT = 1
 
@@ -31,6 +30,7 @@ class Journal:
 
     folder: Path
     resumed: bool = False
+    writes: bool = True  # Under DDP only the first process does.
 
     def get(self, key: str) -> Record | None:
         path = self._path(key)
@@ -42,15 +42,9 @@ class Journal:
         )
 
     def write(self, name: str | Path, text: str) -> Path:
-        """Write a file whole or not at all. Under DDP only the first process does."""
         path = self.folder / name
-        if is_main_process():
-            path.parent.mkdir(parents=True, exist_ok=True)
-            with open(partial := path.with_suffix(".partial"), "w", encoding="utf-8") as file:
-                file.write(text)
-                file.flush()
-                os.fsync(file.fileno())
-            partial.replace(path)
+        if self.writes:
+            write_atomically(path, text)
         return path
 
     def _path(self, key: str) -> Path:
@@ -58,13 +52,13 @@ class Journal:
 
 
 @contextmanager
-def open_journal(root: Path, identity: Any, resume: bool) -> Iterator[Journal]:
+def open_journal(root: Path, identity: Any, resume: bool, writes: bool = True) -> Iterator[Journal]:
     """A new attempt, or with `resume` the latest one that has this very `identity`."""
     mark = digest([FORMAT, identity])
     earlier = sorted(root.absolute().glob(f"*-{mark}-*")) if resume else []
-    if not is_main_process():
+    if not writes:
         with TemporaryDirectory() as scratch:
-            yield Journal(earlier[-1] if earlier else Path(scratch))
+            yield Journal(earlier[-1] if earlier else Path(scratch), writes=False)
         return
     stamp = time.strftime("%Y%m%d-%H%M%S", time.gmtime())
     folder = earlier[-1] if earlier else root.absolute() / f"{stamp}-{mark}-{secrets.token_hex(3)}"

@@ -2,11 +2,12 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import pytorch_lightning as pl
 import torch
 from torch import Tensor
+from torch.utils.data import DataLoader
 
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError, require_positive
@@ -41,6 +42,13 @@ class Hypothesis(pl.LightningModule):
     """
 
     convolutional = False
+    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+
+    def __new__(cls, *args: Any, **kwargs: Any) -> Self:
+        """Remember the constructor's arguments, so that a saved hypothesis can be made again."""
+        hypothesis = super().__new__(cls)
+        vars(hypothesis)["_arguments"] = args, kwargs
+        return hypothesis
 
     def __init__(
         self, epochs: int | None = None, batch_size: int | None = None, lr: float = 1e-2
@@ -66,11 +74,15 @@ class Hypothesis(pl.LightningModule):
         self.build(data)
         if not any(parameter.requires_grad for parameter in self.parameters()):
             return
+        validation = None
+        validates = type(self).validation_step is not Hypothesis.validation_step
+        if engine.trainer.validation_share and (validates or engine.watches_validation):
+            data, validation = _hold_out(data, engine.trainer.validation_share)
         largest = 128 if data.holds_images else 1024
         data.batch_size = self.batch_size or min(max(len(data) // 10, 32), largest)
         steps = math.ceil(len(data) / data.batch_size)
         epochs = self.epochs or min(max(math.ceil(TARGET_STEPS / steps), 3), 40)
-        engine.fit(self, data, epochs, data.seed, self.convolutional)
+        engine.fit(self, data, epochs, data.seed, self.convolutional, validation=validation)
 
     def score(self, data: MergedDataModule, engine: Engine, in_sample: bool) -> Scores:
         """Score every row. `in_sample` says that `data` is what the model was fitted on."""
@@ -97,8 +109,24 @@ class Hypothesis(pl.LightningModule):
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
         return self.checked_risk(batch).mean()
 
+    def validation_step(self, batch: Any, batch_index: int) -> Any:
+        losses = self.checked_risk(batch)
+        self.log("val_loss", losses.mean(), batch_size=len(losses))
+
     def configure_optimizers(self) -> Any:
         return torch.optim.Adam(self.parameters(), self.lr)
+
+    def log(self, *args: Any, **kwargs: Any) -> None:
+        """`risk` may log, and it also scores rows after the Trainer has gone."""
+        if self._trainer is not None:
+            super().log(*args, **kwargs)
+
+
+def _hold_out(data: MergedDataModule, share: float) -> tuple[MergedDataModule, DataLoader[Any]]:
+    """Training rows and validation batches. Under DDP every process validates on them all."""
+    training, rows = next(data.folds(round(1 / share)))
+    batches: Any = rows.split(scoring_batch(data))
+    return training, DataLoader(batches, batch_size=None, collate_fn=data.batch)
 
 
 def scoring_batch(data: MergedDataModule) -> int:

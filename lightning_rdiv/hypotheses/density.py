@@ -1,5 +1,7 @@
 """What the density models share."""
 
+from typing import Any, ClassVar
+
 import torch
 from torch import Tensor
 from torch.nn.functional import one_hot
@@ -12,6 +14,25 @@ from lightning_rdiv.stats.deals import row_chunks
 
 class Density(Hypothesis):
     """A model of the rows themselves. Labels, if there are any, count as further columns."""
+
+    n_classes = 0
+    label_scale = 1.0
+    fitted_numbers: ClassVar[tuple[str, ...]] = ("n_classes", "label_scale")  # in the state dict
+
+    def get_extra_state(self) -> Tensor:
+        numbers = [getattr(self, name) for name in self.fitted_numbers]
+        return torch.tensor(numbers, dtype=torch.float64)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        for name, value in zip(self.fitted_numbers, state.tolist(), strict=True):
+            setattr(self, name, type(getattr(type(self), name))(value))
+
+    def _load_from_state_dict(self, state: dict[str, Any], prefix: str, *rest: Any) -> None:
+        """The buffers take their shapes from the fit, so here they take those of the state."""
+        for name, buffer in list(self.named_buffers(recurse=False)):
+            if (stored := state.get(prefix + name)) is not None:
+                setattr(self, name, torch.empty_like(stored, device=buffer.device))
+        super()._load_from_state_dict(state, prefix, *rest)
 
     def default_folds(self, data: MergedDataModule) -> int:
         return 0

@@ -1,5 +1,6 @@
 """Fit a hypothesis on the merged rows and score them, in sample or out of fold."""
 
+from contextlib import AbstractContextManager, nullcontext
 from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
@@ -7,10 +8,14 @@ from typing import Any
 import torch
 
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.errors import InputError
+from lightning_rdiv.errors import RowError
 from lightning_rdiv.hypotheses.base import Hypothesis, Scores
+from lightning_rdiv.hypotheses.gmm import GMM
+from lightning_rdiv.hypotheses.kde import KDE
+from lightning_rdiv.hypotheses.supervised import Supervised
+from lightning_rdiv.hypotheses.vae import VAE
 from lightning_rdiv.runtime.engine import Engine
-from lightning_rdiv.runtime.seeding import derive, seeded
+from lightning_rdiv.runtime.seeding import derive, seeded, torch_seeded
 
 
 @dataclass
@@ -19,26 +24,31 @@ class Fit:
     model: Hypothesis | None  # `None` when each fold had its own
 
 
+def _seeded_for(model: Hypothesis, seed: int, engine: Engine) -> AbstractContextManager[None]:
+    """Borrow only the global generators that the model may draw from: other threads use them."""
+    if type(model) in (GMM, KDE):
+        return nullcontext()
+    return (torch_seeded if type(model) in (VAE, Supervised) else seeded)(seed, engine.device)
+
+
 def fitted(template: Hypothesis, data: MergedDataModule, engine: Engine) -> Hypothesis:
     """A fitted copy. The template is left as it is."""
     model = deepcopy(template).to(engine.device)
-    with seeded(derive(data.seed, "weights"), engine.device):
+    with _seeded_for(model, derive(data.seed, "weights"), engine):
         model.fit(data, engine)
     return model.to(engine.device).eval()
 
 
 def scored(model: Hypothesis, data: MergedDataModule, engine: Engine, in_sample: bool) -> Scores:
-    with seeded(derive(data.seed, "scores"), engine.device), torch.no_grad():
+    with _seeded_for(model, derive(data.seed, "scores"), engine), torch.no_grad():
         scores = model.score(data, engine, in_sample)
     scores.losses = scores.losses.double()
     broken = ~scores.losses.isfinite()
     if broken.any():
-        first = int(data.positions[broken].min())
-        where = data.source.locate(first) if data.source is not None else f"row {first}"
-        raise InputError(
+        raise RowError(
             f"{type(model).__name__} gave a loss that is NaN or infinite for "
-            f"{int(broken.sum()):,} of {len(data):,} rows, the first at {where}. "
-            "No p-value can be computed from those."
+            f"{int(broken.sum()):,} of {len(data):,} rows. No p-value can be computed from those.",
+            int(data.row_ids[broken][0]),
         )
     return scores
 

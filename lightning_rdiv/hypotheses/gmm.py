@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Callable
-from typing import Any
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import torch
@@ -19,6 +20,7 @@ from lightning_rdiv.stats.transforms import Subspace
 LADDER = (1, 2, 3, 4, 6, 8, 12, 16)
 MAX_COLUMNS = 32
 SUBSPACE = 16
+BUFFERS = ("weights", "means", "covariances", "sizes", "floor", "centre", "column_weights", "basis")
 
 
 class GMM(Density):
@@ -27,6 +29,20 @@ class GMM(Density):
     `components=None` picks by BIC. Above 32 columns the mixture models 16 principal components,
     and one spherical Gaussian the rest.
     """
+
+    # The components of every mixture that was tried, one mixture after another.
+    weights: Tensor
+    means: Tensor
+    covariances: Tensor
+    sizes: Tensor
+    floor: Tensor
+    # The subspace, if there is one.
+    centre: Tensor
+    column_weights: Tensor
+    basis: Tensor
+
+    best, spare_variance = 0, 1.0
+    fitted_numbers = (*Density.fitted_numbers, "best", "spare_variance")
 
     def __init__(
         self,
@@ -39,37 +55,70 @@ class GMM(Density):
         require_positive(components=components, iterations=iterations, max_rows=max_rows)
         self.components, self.iterations = components, iterations
         self.tolerance, self.max_rows = tolerance, max_rows
-        self.subspace: Subspace | None = None
-        self.candidates: list[Mixture] = []
+        for name in BUFFERS:
+            self.register_buffer(name, torch.empty(0))
+
+    @cached_property
+    def candidates(self) -> list[Mixture]:
+        sizes = self.sizes.tolist()
+        parts = (values.split(sizes) for values in (self.weights, self.means, self.covariances))
+        return [Mixture(*values) for values in zip(*parts, strict=True)]
+
+    @property
+    def mixture(self) -> Mixture:
+        return self.candidates[self.best]
+
+    @property
+    def subspace(self) -> Subspace | None:
+        return Subspace(self.centre, self.column_weights, self.basis) if len(self.basis) else None
+
+    @property
+    def spare_columns(self) -> int:
+        return self.basis.shape[0] - self.basis.shape[1]
+
+    def _apply(self, *args: Any, **kwargs: Any) -> Self:
+        vars(self).pop("candidates", None)  # They would stay on the old device.
+        return super()._apply(*args, **kwargs)
+
+    def set_extra_state(self, state: Tensor) -> None:
+        vars(self).pop("candidates", None)
+        super().set_extra_state(state)
 
     def fit(self, data: MergedDataModule, engine: Engine) -> None:
         self.learn_labels(data)
         x = self.points(data.batch(slice(self.max_rows)))
-        if x.shape[1] > MAX_COLUMNS:
-            # Columns that are nearly always one value must not claim the leading components.
-            spans = (x.amax(0) - x.amin(0)).clamp_min(1e-12)
-            weights = (8 * x.std(0, correction=0) / spans).clamp(0.1, 1)
-            self.subspace = Subspace.fit(x, SUBSPACE, data.seed, weights)
-            self.spare_columns = x.shape[1] - self.subspace.basis.shape[1]
-            self.spare_variance = (
-                float(self.subspace.squared_residual(x).mean()) / self.spare_columns + 1e-6
-            )
+        self._fit_subspace(x, data.seed)
         x = self.coordinates(x)
         self.floor = variance_floor(x)
         em, rng = EM(x, self.floor), stream(data.seed, "mixture")
 
         # Choosing a size needs only rough fits. A size that is given gets a closer one.
         tolerance = self.tolerance if self.components is None else self.tolerance / 5
-        fits = []
+        mixtures, curves, criteria = [], [], []
         for k in self._sizes(*x.shape):
             mixture, curve = em.run(kmeans_shares(x, k, rng), self.iterations, tolerance)
-            fits.append((2 * len(x) * curve[-1] + mixture.n_parameters * math.log(len(x)), curve))
-            self.candidates.append(mixture)
-            best = min(range(len(fits)), key=lambda index: fits[index][0])
-            if len(fits) - best > 2:
+            mixtures.append(mixture)
+            curves.append(curve)
+            criteria.append(2 * len(x) * curve[-1] + mixture.n_parameters * math.log(len(x)))
+            self.best = criteria.index(min(criteria))
+            if len(mixtures) - self.best > 2:
                 break
-        self.mixture = self.candidates[best]
-        engine.record(fits[best][1])
+        for name in ("weights", "means", "covariances"):
+            setattr(self, name, torch.cat([getattr(mixture, name) for mixture in mixtures]))
+        self.sizes = torch.tensor([len(mixture) for mixture in mixtures], device=x.device)
+        self.candidates = mixtures
+        engine.record(curves[self.best])
+
+    def _fit_subspace(self, x: Tensor, seed: int) -> None:
+        if x.shape[1] <= MAX_COLUMNS:
+            self.basis = x.new_empty(0)
+            return
+        # Columns that are nearly always one value must not claim the leading components.
+        spans = (x.amax(0) - x.amin(0)).clamp_min(1e-12)
+        weights = (8 * x.std(0, correction=0) / spans).clamp(0.1, 1)
+        subspace = Subspace.fit(x, SUBSPACE, seed, weights)
+        self.centre, self.column_weights, self.basis = subspace.centre, weights, subspace.basis
+        self.spare_variance = float(subspace.squared_residual(x).mean()) / self.spare_columns + 1e-6
 
     def _sizes(self, rows: int, columns: int) -> list[int]:
         if self.components is not None:

@@ -27,6 +27,8 @@ class KDE(Density):
     """
 
     centres: Tensor
+    width = 1.0
+    fitted_numbers = (*Density.fitted_numbers, "width")
 
     def __init__(self, bandwidth: float | str = "cv", max_rows: int = 20_000) -> None:
         super().__init__()

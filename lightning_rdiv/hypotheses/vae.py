@@ -1,5 +1,6 @@
 """A variational autoencoder."""
 
+import math
 from typing import Any
 
 import torch
@@ -16,6 +17,9 @@ SCORING_DRAWS = 4
 
 class VAE(Density):
     """The loss is the negative ELBO, with Bernoulli pixels or Gaussian columns."""
+
+    low, span = 0.0, 1.0
+    fitted_numbers = (*Density.fitted_numbers, "low", "span")
 
     def __init__(
         self,
@@ -54,12 +58,8 @@ class VAE(Density):
                 decoded, x.expand_as(decoded), reduction="none"
             )
         else:
-            misfit = F.gaussian_nll_loss(
-                decoded,
-                x,
-                (2 * self.log_spread).exp().expand_as(decoded),
-                full=True,
-                reduction="none",
-            )
+            # Written out, as `torch.vmap` refuses the checks in `F.gaussian_nll_loss`.
+            z = (decoded - x) / self.log_spread.exp()
+            misfit = 0.5 * z.square() + self.log_spread + 0.5 * math.log(2 * math.pi)
         divergence = 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).sum(1)
         return misfit.sum(2).mean(0) + divergence

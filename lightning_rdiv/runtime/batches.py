@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
-from torch import Tensor, distributed
+from torch import Tensor
 
 from lightning_rdiv.runtime.seeding import derive
 
@@ -21,6 +21,7 @@ class Batches:
     ) -> None:
         self.take, self.rows, self.batch_size, self.seed = take, rows, batch_size, seed
         self.epoch = 0
+        self.rank, self.processes = 0, 1  # The engine sets these for a DDP fit.
 
     @property
     def sampler(self) -> "Batches":
@@ -36,6 +37,6 @@ class Batches:
     def __iter__(self) -> Iterator[Any]:
         generator = torch.Generator().manual_seed(derive(self.seed, "order", self.epoch))
         for rows in torch.randperm(self.rows, generator=generator).tensor_split(len(self)):
-            if distributed.is_initialized() and len(rows) >= 2 * distributed.get_world_size():
-                rows = rows[distributed.get_rank() :: distributed.get_world_size()]
+            if len(rows) >= 2 * self.processes:
+                rows = rows[self.rank :: self.processes]
             yield self.take(rows)

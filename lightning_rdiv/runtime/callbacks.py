@@ -1,6 +1,9 @@
-"""What every fit does between epochs."""
+"""What every fit does between epochs, and the callbacks that users add."""
 
+from collections import defaultdict
+from collections.abc import Mapping
 from pathlib import Path
+from statistics import fmean
 from typing import Any
 
 import pytorch_lightning as pl
@@ -8,7 +11,13 @@ import torch
 from torch import Tensor
 from tqdm import tqdm
 
+from lightning_rdiv.errors import InputError, first_line
+from lightning_rdiv.importing import import_object
+from lightning_rdiv.runtime import live
+from lightning_rdiv.runtime.batches import Batches
 from lightning_rdiv.runtime.seeding import derive, seed_torch
+
+LOSS = "train_loss"
 
 
 class Reseed(pl.Callback):
@@ -21,25 +30,85 @@ class Reseed(pl.Callback):
         seed_torch(derive(self.seed, trainer.current_epoch, trainer.global_rank), module.device)
 
 
-class LossCurve(pl.Callback):
-    """Records the mean loss of each epoch. `self.log` would cost more than a small step does."""
+class ShareBatches(pl.Callback):
+    """Gives each of this Trainer's processes its share, whatever process group is around it."""
 
-    def __init__(self, bar: tqdm) -> None:
-        self.bar = bar
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        if isinstance(batches := trainer.train_dataloader, Batches):
+            batches.rank, batches.processes = trainer.global_rank, trainer.world_size
+
+
+class EpochLogger(pl.loggers.Logger):
+    """Holds what `self.log` and callbacks have logged in this epoch."""
+
+    name = "rdiv"
+    version = "latest"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.values: dict[str, list[float]] = defaultdict(list)
+        self.validating = False
+        self._trained: set[str] = set()
+
+    def log_hyperparams(self, params: Any, *args: Any, **kwargs: Any) -> None:
+        """A run stores the resolved config instead."""
+
+    def log_metrics(self, metrics: Mapping[str, float], step: int | None = None) -> None:
+        for name in metrics.keys() - {"epoch"}:
+            if not self.validating:
+                self._trained.add(name)
+            # What `risk` logs comes from both loops under one name.
+            key = f"val_{name}" if self.validating and name in self._trained else name
+            self.values[key].append(float(metrics[name]))
+
+
+class LossCurve(pl.Callback):
+    """Makes curves of each epoch's mean loss, and of the mean of each value that was logged."""
+
+    def __init__(self, bar: tqdm, fit: int) -> None:
+        self.bar, self.fit = bar, fit
+        self.logger = EpochLogger()
         self.curve: list[float] = []
-        self._losses: list[Tensor] = []
+        self.logged: dict[str, list[float]] = {}
+        self._losses: list[Tensor] = []  # `self.log` would cost more than a small step does.
+        self._ended: dict[str, float] = {}
+
+    @property
+    def curves(self) -> dict[str, list[float]]:
+        return {LOSS: self.curve, **self.logged}
 
     def on_train_batch_end(
         self, trainer: pl.Trainer, module: pl.LightningModule, outputs: Any, batch: Any, index: int
     ) -> None:
-        if outputs:
+        if outputs and "loss" in outputs:
             self._losses.append(outputs["loss"].detach())
+
+    def on_validation_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.logger.validating = True
+
+    def on_validation_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self.logger.validating = False
 
     def on_train_epoch_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
         if self._losses:
-            self.curve.append(float(torch.stack(self._losses).mean()))
+            loss = trainer.strategy.reduce(torch.stack(self._losses).mean())
             self._losses.clear()
+            self.curve.append(float(loss))
+            self._ended = {LOSS: self.curve[-1]}
+            trainer.callback_metrics[LOSS] = loss  # for callbacks to monitor
         self.bar.update(trainer.current_epoch + 1 - self.bar.n)
+
+    def on_train_epoch_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        """Lightning hands over an epoch's values only after that epoch's last hook."""
+        means = {name: fmean(values) for name, values in self.logger.values.items()}
+        for name, value in means.items():
+            self.logged.setdefault(name, []).append(value)
+        for name, value in (self._ended | means).items():
+            live.send(live.Point(name, value, self.fit, max(trainer.current_epoch - 1, 0)))
+        self.logger.values.clear()
+        self._ended = {}
+
+    on_train_end = on_train_epoch_start
 
     def state_dict(self) -> dict[str, Any]:
         return {"curve": self.curve}
@@ -53,3 +122,33 @@ def checkpointing(path: Path) -> pl.Callback:
     return pl.callbacks.ModelCheckpoint(
         path.parent, path.stem, save_on_train_epoch_end=True, enable_version_counter=False
     )
+
+
+def users_callback(entry: Any) -> Any:
+    """An entry of `trainer.callbacks`: a callback, a class's path, or `_target_` and arguments."""
+    callback = entry
+    if isinstance(entry, str | Mapping):
+        options = {"_target_": entry} if isinstance(entry, str) else dict(entry)
+        if "_target_" not in options:
+            raise InputError("Each of trainer.callbacks needs its class as _target_.")
+        target = options.pop("_target_")
+        cls = import_object(target)
+        try:
+            callback = cls(**options)
+        except Exception as error:  # Each of Lightning's two packages has its own errors.
+            raise InputError(f"Cannot make the callback {target}: {first_line(error)}") from error
+    if isinstance(callback, type) or not hasattr(callback, "state_key"):
+        raise InputError(f"trainer.callbacks takes Lightning callbacks, not {callback!r}.")
+    return callback
+
+
+def watches_validation(callback: Any) -> bool:
+    """Whether it monitors a value of the validation loop, or has a hook of its own in it."""
+    if hasattr(callback, "monitor"):
+        return bool(callback.monitor) and not callback.monitor.startswith("train")
+    own = [cls for cls in type(callback).__mro__ if not _is_lightnings(cls)]
+    return any(name.startswith("on_validation") for cls in own for name in vars(cls))
+
+
+def _is_lightnings(cls: type) -> bool:
+    return cls.__module__.startswith(("pytorch_lightning.", "lightning.pytorch."))

@@ -1,30 +1,40 @@
 """Runs fits and per-row scoring on the chosen hardware, quietly."""
 
-import logging
-import signal
-import warnings
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 import pytorch_lightning as pl
 import torch
-from pytorch_lightning.plugins.environments import LightningEnvironment
-from pytorch_lightning.utilities.exceptions import MisconfigurationException, SIGTERMException
 from torch import Tensor, distributed
+from torch.utils.data import DataLoader
 from tqdm import tqdm
 
-from lightning_rdiv.errors import InputError, first_line
+from lightning_rdiv.runtime import live
 from lightning_rdiv.runtime.batches import Batches
-from lightning_rdiv.runtime.callbacks import LossCurve, Reseed, checkpointing
-from lightning_rdiv.runtime.devices import has_bfloat16, pick_device
+from lightning_rdiv.runtime.callbacks import (
+    LOSS,
+    LossCurve,
+    Reseed,
+    ShareBatches,
+    checkpointing,
+    users_callback,
+    watches_validation,
+)
+from lightning_rdiv.runtime.devices import pick_device
 from lightning_rdiv.runtime.progress import progress_bar
-from lightning_rdiv.runtime.seeding import seeded
+from lightning_rdiv.runtime.seeding import torch_seeded
+from lightning_rdiv.runtime.trainer import (
+    check_processes,
+    honest_exits,
+    keep_metrics_local,
+    lightning_of,
+    make_trainer,
+    quiet,
+    restoring,
+)
 from lightning_rdiv.settings import RunSettings, TrainerSettings
-
-MAX_CURVES = 10
 
 
 @dataclass
@@ -35,19 +45,44 @@ class Engine:
     trainer: TrainerSettings = field(default_factory=TrainerSettings)
     progress: bool = False
     curves: dict[str, list[float]] = field(default_factory=dict)
+    _fits: int = field(default=0, init=False)
+    _trained: bool = field(default=False, init=False)
+    _idle_callbacks: set[str] = field(default_factory=set, init=False)
 
     @classmethod
     def of(cls, settings: RunSettings, progress: bool = False) -> "Engine":
-        device = pick_device(settings.device, settings.trainer.distributed)
-        return cls(device, settings.trainer, progress)
+        trainer = settings.trainer
+        check_processes(trainer)
+        device = pick_device(settings.device, trainer.local_rank if trainer.distributed else None)
+        engine = cls(device, trainer, progress and trainer.is_main_process)
+        engine._callbacks()  # A bad one is refused before the work.
+        return engine
+
+    @property
+    def notices(self) -> list[str]:
+        """The trainer settings that the work so far had no use for."""
+        reason = "nothing was trained by gradient steps"
+        notices = [
+            f"The callback {name} was left out of fits that have no validation rows."
+            for name in sorted(self._idle_callbacks)
+        ]
+        if self.trainer.callbacks and not self._trained:
+            notices.append(f"trainer.callbacks did not run: {reason}.")
+        if self.trainer.distributed and not self._trained:
+            notices.append(f"No fit was shared among {self.trainer.processes} processes: {reason}.")
+        return notices
+
+    @property
+    def watches_validation(self) -> bool:
+        return any(map(watches_validation, self._callbacks()))
 
     def bar(self, description: str, total: int) -> tqdm:
         """A progress bar on standard error that appears only if the work takes a while."""
         return progress_bar(self.progress, desc=description, total=total, delay=2)
 
     def record(self, curve: list[float]) -> None:
-        if curve and len(self.curves) < MAX_CURVES:
-            self.curves[f"train_loss/fit_{len(self.curves)}"] = curve
+        """Keep the loss curve of a fit that needed no Trainer."""
+        self._keep({LOSS: curve})
 
     def fit(
         self,
@@ -57,26 +92,47 @@ class Engine:
         seed: int,
         convolutional: bool = False,
         checkpoint: Path | None = None,
+        *,
+        validation: DataLoader[Any] | None = None,
     ) -> list[float]:
         """Train, going on from `checkpoint` if it exists, and return the loss by epoch."""
+        lightning, users = lightning_of(module), self._callbacks()
+        if validation is None:
+            self._idle_callbacks |= {type(c).__name__ for c in users if watches_validation(c)}
+            users = [callback for callback in users if not watches_validation(callback)]
+        if not self.trainer.distributed:
+            keep_metrics_local(module)
+        if isinstance(data, pl.LightningDataModule) and (validation or lightning is not pl):
+            data = data.train_dataloader()
         with (
             self.bar(f"Fitting {type(module).__name__}", epochs) as bar,
-            _quiet(),
-            _honest_exits(),
-            seeded(seed, self.device),
+            torch_seeded(seed, self.device),
+            quiet(),
+            honest_exits(lightning),
+            restoring(users),
             torch.enable_grad(),
         ):
-            losses = LossCurve(bar)
-            callbacks = [Reseed(seed), losses, *([checkpointing(checkpoint)] if checkpoint else [])]
-            trainer = self._trainer(epochs, convolutional, callbacks, checkpoint is not None)
+            losses = LossCurve(bar, self._fits)
+            callbacks = [Reseed(seed), ShareBatches(), losses, *users]
+            trainer = make_trainer(
+                lightning,
+                self.trainer,
+                self.device,
+                convolutional,
+                [*callbacks, checkpointing(checkpoint)] if checkpoint else callbacks,
+                losses.logger,
+                max_epochs=epochs,
+                limit_val_batches=0 if validation is None else 1.0,
+            )
             resumed = checkpoint if checkpoint and checkpoint.exists() else None
-            trainer.fit(module.train(), data, ckpt_path=resumed, weights_only=True)
+            trainer.fit(module.train(), data, validation, ckpt_path=resumed, weights_only=True)
         module.trainer = None
         module.to(self.device).eval()
         if self._sharing:
             for buffer in module.buffers():  # Each rank has its own last batch-norm update.
                 distributed.broadcast(buffer, 0)
-        self.record(losses.curve)
+        self._trained = True
+        self._keep(losses.curves)
         return losses.curve
 
     @torch.no_grad()
@@ -104,61 +160,11 @@ class Engine:
     def _sharing(self) -> bool:
         return self.trainer.distributed and distributed.is_initialized()
 
-    def _trainer(
-        self, epochs: int, convolutional: bool, callbacks: list[pl.Callback], checkpoints: bool
-    ) -> pl.Trainer:
-        settings = self.trainer
-        precision: Any = settings.precision
-        if precision == "auto":
-            precision = "bf16-mixed" if convolutional and has_bfloat16(self.device) else "32-true"
-        one_gpu = self.device.type == "cuda" and not settings.distributed
-        try:
-            return pl.Trainer(
-                accelerator=self.device.type,
-                devices=[self.device.index] if one_gpu else settings.devices,
-                num_nodes=settings.num_nodes,
-                strategy=settings.strategy,
-                precision=precision,
-                # A lone process must not take itself for part of the Slurm or MPI job around it.
-                plugins=None if settings.distributed else [LightningEnvironment()],
-                max_epochs=epochs,
-                callbacks=callbacks,
-                enable_checkpointing=checkpoints,
-                logger=False,
-                enable_progress_bar=False,
-                enable_model_summary=False,
-                use_distributed_sampler=False,
-                limit_val_batches=0,
-            )
-        except (ValueError, MisconfigurationException) as error:
-            raise InputError(
-                f"Lightning refused the trainer settings: {first_line(error)}"
-            ) from error
+    def _callbacks(self) -> list[Any]:
+        return [users_callback(entry) for entry in self.trainer.callbacks]
 
-
-@contextmanager
-def _quiet() -> Iterator[None]:
-    loggers = [logging.getLogger(name) for name in ("pytorch_lightning", "lightning_fabric")]
-    levels = [logger.level for logger in loggers]
-    try:
-        with warnings.catch_warnings():
-            warnings.filterwarnings("ignore", module="pytorch_lightning|lightning_fabric")
-            for logger in loggers:
-                logger.setLevel(logging.ERROR)
-            yield
-    finally:
-        for logger, level in zip(loggers, levels, strict=True):
-            logger.setLevel(level)
-
-
-@contextmanager
-def _honest_exits() -> Iterator[None]:
-    """Lightning turns Ctrl-C into an exit, and exits with status 0 on SIGTERM. Undo both."""
-    try:
-        yield
-    except SIGTERMException:
-        raise SystemExit(128 + signal.SIGTERM) from None
-    except SystemExit as stop:
-        if isinstance(stop.__context__, KeyboardInterrupt):
-            raise stop.__context__ from None
-        raise
+    def _keep(self, curves: dict[str, list[float]]) -> None:
+        kept = {live.curve_key(name, self._fits): curve for name, curve in curves.items() if curve}
+        if self._fits < live.MAX_FITS:
+            self.curves |= kept
+        self._fits += bool(kept)

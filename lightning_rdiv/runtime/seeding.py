@@ -1,12 +1,16 @@
 """Private random streams. Nothing here leaves a mark on the global generators."""
 
 import random
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from hashlib import blake2b
 
 import numpy as np
 import torch
+
+# The global generators belong to the whole process, so our threads take turns with them.
+_TURN = threading.RLock()
 
 
 def derive(seed: int, *purpose: object) -> int:
@@ -20,21 +24,30 @@ def stream(seed: int, *purpose: object) -> np.random.Generator:
 
 
 def seed_torch(seed: int, device: torch.device) -> None:
+    """Unlike `torch.manual_seed`, this leaves the generators of other devices alone."""
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[device.index].manual_seed(seed)
 
 
 @contextmanager
+def torch_seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Seed torch's global generators, which layers draw from, and restore them afterwards."""
+    gpus = [device] if device.type == "cuda" else []
+    with _TURN, torch.random.fork_rng(gpus, device_type="cuda"):
+        seed_torch(seed, device)
+        yield
+
+
+@contextmanager
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
-    """Seed the global generators for code that can use no other, and restore them afterwards."""
-    python_state, numpy_state = random.getstate(), np.random.get_state()
-    try:
-        with torch.random.fork_rng(devices=[device] if device.type == "cuda" else []):
+    """The same for Python's and NumPy's too: for users' code, which may draw from any."""
+    with torch_seeded(seed, device):
+        python_state, numpy_state = random.getstate(), np.random.get_state()
+        try:
             random.seed(seed)
             np.random.seed(seed % 2**32)
-            seed_torch(seed, device)
             yield
-    finally:
-        random.setstate(python_state)
-        np.random.set_state(numpy_state)
+        finally:
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)

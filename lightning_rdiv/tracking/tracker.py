@@ -16,7 +16,6 @@ from typing import Any, Concatenate, ParamSpec, TypeVar
 
 from lightning_rdiv import __version__
 from lightning_rdiv.errors import InputError, first_line
-from lightning_rdiv.runtime.ranks import is_main_process
 from lightning_rdiv.settings import TrackingSettings
 from lightning_rdiv.tracking import store
 
@@ -51,12 +50,14 @@ def _if_online(
 class Tracker:
     """One MLflow experiment. With tracking off, and on other DDP ranks, every call does nothing."""
 
-    def __init__(self, settings: TrackingSettings, default_experiment: str) -> None:
+    def __init__(
+        self, settings: TrackingSettings, default_experiment: str, is_main_process: bool = True
+    ) -> None:
         self.name = settings.experiment or default_experiment
         self.uri, self.failed = store.tracking_uri(), False
         self.client: Any = None
         self._experiment_id: str | None = None
-        if settings.enabled and is_main_process():
+        if settings.enabled and is_main_process:
             store.require_server(self.uri)
             self.client = store.open_client(self.uri)
 

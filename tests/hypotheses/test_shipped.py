@@ -122,3 +122,15 @@ def test_the_network_bound_of_a_fitted_mlp(rng):
     network = fitted(Supervised(epochs=2), module(x, x[:, 0]), Engine()).network
     complexity = bounds.network_complexity(network, np.linalg.norm(x, axis=1).max())
     assert network(torch.tensor(x).float()).abs().max() < complexity
+
+
+@pytest.mark.parametrize("columns", [3, 40])
+@pytest.mark.parametrize("cls", [KDE, GMM])
+def test_a_fitted_density_is_all_in_its_state_dict(cls, columns, rng):
+    x = rng.normal(size=(300, columns)) + 4 * rng.integers(2, size=(300, 1))
+    data = module(x, 9 * x[:, 0])
+    model, fresh = fitted(cls(), data, Engine()), cls()
+    fresh.load_state_dict(model.state_dict())
+    batch = data.batch(slice(None))
+    assert fresh.risk(batch).equal(model.risk(batch))
+    assert all(buffer.is_meta for buffer in model.to("meta").buffers())
