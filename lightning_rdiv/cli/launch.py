@@ -78,7 +78,8 @@ def _conclude(summary: Record, journal: Journal, tracker: Tracker, run_id: str |
     _say(f"Results, tables and figures are in {journal.folder}")
     if tracker.failed:
         _say("They are not all in MLflow. Once it is back, add --resume to upload them.")
-    announce(tracker, run_id)
+    if tracker.online:
+        announce(run_id, tracker.name)
     return 1 if failed else 0
 
 

@@ -1,66 +1,161 @@
-"""Logs a command's result as an MLflow run."""
+"""Logs a command as an MLflow run: its curves as they come, and its result at the end."""
 
 import json
+import os
+import re
 import sys
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack
 from dataclasses import asdict, replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import TYPE_CHECKING, Any
+from types import TracebackType
+from typing import Any, Self
 
 from lightning_rdiv import config
-from lightning_rdiv.settings import DataSettings, TrackingSettings, TrainerSettings
-from lightning_rdiv.tracking.tracker import Tracker
+from lightning_rdiv.errors import InputError, first_line
+from lightning_rdiv.runtime import live
+from lightning_rdiv.runtime.files import write_atomically
+from lightning_rdiv.settings import DataSettings, RunSettings, TrackingSettings, TrainerSettings
+from lightning_rdiv.tracking import store
+from lightning_rdiv.tracking.background import BackgroundRun
+from lightning_rdiv.tracking.tracker import Tracker, numbers
 
-if TYPE_CHECKING:
-    from lightning_rdiv.results import Audit, Comparison
 
+class Recording:
+    """Enter it before torch is imported, so that the store opens meanwhile.
 
-def track(
-    tracker: Tracker,
-    result: "Audit | Comparison",
-    settings: DataSettings,
-    components: Mapping[str, Any],
-    metrics: Mapping[str, float | None],
-    files: Mapping[str, str | bytes],
-) -> None:
-    """Log a finished result as one run, so that bad input never leaves half of one."""
-    from lightning_rdiv.results.inputs import fingerprints
+    The run appears with the first point of a curve, or with `finish`. Bad input leaves none.
+    """
 
-    samples = result.source.samples
-    values = {**asdict(replace(settings, hypothesis=None)), **components}
-    data = {
-        side: {"name": sample.name, "rows": len(sample), "fingerprint": fingerprint}
-        for side, sample, fingerprint in zip(
-            "pq", samples, fingerprints(result.source), strict=False
-        )
-    }
-    files = {
-        **files,
-        "config.yaml": config.to_yaml(values),
-        "result.json": json.dumps(result.to_dict(), indent=2),
-    }
-    name = " vs ".join(Path(sample.name).name for sample in samples)
-    with tracker.run(name, {"verdict": result.verdict}) as run_id, TemporaryDirectory() as folder:
-        curves = {key: list(enumerate(curve)) for key, curve in result.curves.items()}
-        tracker.log(run_id, {**values, "data": data}, metrics, curves)
-        for file, content in files.items():
-            Path(folder, file).write_bytes(
-                content.encode() if isinstance(content, str) else content
+    def __init__(self, settings: RunSettings, experiment: str, inputs: Sequence[str]) -> None:
+        self.online = settings.tracking.enabled and settings.trainer.is_main_process
+        self._experiment = settings.tracking.experiment or experiment
+        self._name = " vs ".join(short_names(inputs))
+        self._run: BackgroundRun | None = None
+        self._sent: set[str] = set()
+        self._stack = ExitStack()
+
+    def __enter__(self) -> Self:
+        if self.online:
+            store.require_store(store.tracking_uri())
+            self._stack.enter_context(live.listening(self._on_point))
+            if _has_spare_core():
+                self._writer()
+        return self
+
+    def __exit__(
+        self, kind: type | None, error: BaseException | None, traceback: TracebackType | None
+    ) -> None:
+        self._stack.close()
+        if self._run is None:
+            return
+        if not self._sent:
+            self._run.cancel()
+        elif error is None or isinstance(error, InputError):
+            self._run.end({"status": "DELETED"})
+        else:
+            status = "FAILED" if isinstance(error, Exception) else "KILLED"
+            cause = f"{type(error).__name__}: {first_line(error)}"
+            self._run.end({"status": status, "tags": {"error": cause}})
+
+    def finish(
+        self,
+        result: Any,
+        settings: DataSettings,
+        components: Mapping[str, Any],
+        metrics: Mapping[str, Any],
+        files: Mapping[str, str | bytes],
+    ) -> None:
+        """Log the result, with every number in `metrics`, and wait until the store has it."""
+        if not self.online:
+            return
+        stored = result.to_dict()
+        samples = stored["inputs"]["samples"]
+        names = short_names([sample["name"] for sample in samples])
+        values = _plain({**asdict(replace(settings, hypothesis=None)), **components})
+        files = {
+            "config.yaml": config.to_yaml(values),
+            "result.json": json.dumps(stored, indent=2),
+            **files,
+        }
+        unsent = {key: curve for key, curve in result.curves.items() if key not in self._sent}
+        with TemporaryDirectory() as folder:
+            for file, content in files.items():
+                write_atomically(Path(folder, file), content)
+            run, self._run = self._writer(), None
+            receipt = run.end(
+                {
+                    "status": "FINISHED",
+                    "name": f"{' vs '.join(names)}: {re.split(r' [(]|;', result.verdict)[0]}",
+                    "tags": {"verdict": result.verdict, "mlflow.note.content": result.verdict},
+                    "params": {"data": dict(zip("pq", samples, strict=False)), **values},
+                    "metrics": numbers(metrics),
+                    "curves": {key: list(enumerate(curve)) for key, curve in unsent.items()},
+                    "data": [
+                        {**sample, "name": name}
+                        for sample, name in zip(samples, names, strict=True)
+                    ],
+                    "folder": folder,
+                }
             )
-        tracker.log_files(run_id, sorted(Path(folder).iterdir()))
-    announce(tracker, run_id)
+        if receipt:
+            announce(receipt["run_id"], receipt["experiment"])
+
+    def _writer(self) -> BackgroundRun:
+        self._run = self._run or BackgroundRun(self._experiment, self._name)
+        return self._run
+
+    def _on_point(self, point: live.Point) -> None:
+        if point.fit is not None and point.fit < live.MAX_FITS:
+            key = live.curve_key(point.name, point.fit)
+            self._sent.add(key)
+            self._writer().send({"curves": {key: [(point.epoch, point.value)]}})
 
 
-def announce(tracker: Tracker, run_id: str | None) -> None:
-    if tracker.online:
-        print(
-            f"Logged run {run_id} to the MLflow experiment {tracker.name!r}; `rdiv ui` shows it.",
-            file=sys.stderr,
-        )
+def short_names(names: Sequence[str]) -> list[str]:
+    """Paths from the deepest folder that holds them all and the working directory."""
+    paths = [os.path.abspath(os.path.expanduser(name)) for name in names]
+    try:
+        root = os.path.commonpath([os.getcwd(), *map(os.path.dirname, paths)])
+    except ValueError:  # They are on different drives.
+        return list(names)
+    return [Path(path).relative_to(root).as_posix() for path in paths]
+
+
+def _plain(values: Mapping[str, Any]) -> dict[str, Any]:
+    return json.loads(json.dumps(values, default=str))
+
+
+def _has_spare_core() -> bool:
+    """On one core, an early start of the writer would only put off the verdict."""
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return (cores or 1) > 1
+
+
+def announce(run_id: str | None, experiment: str) -> None:
+    print(
+        f"Logged run {run_id} to the MLflow experiment {experiment!r}; `rdiv ui` shows it.",
+        file=sys.stderr,
+    )
 
 
 def experiment_tracker(values: Mapping[str, Any]) -> Tracker:
     settings = config.structure(TrackingSettings, values.get("tracking", {}), "tracking.")
     trainer = config.structure(TrainerSettings, values.get("trainer", {}), "trainer.")
     return Tracker(settings, str(values["name"]), trainer.is_main_process)
+
+
+def track(
+    tracker: Tracker,
+    result: Any,
+    settings: DataSettings,
+    components: Mapping[str, Any],
+    metrics: Mapping[str, Any],
+    files: Mapping[str, str | bytes],
+) -> None:
+    from lightning_rdiv.results.inputs import fingerprints
+
+    data = {s: {"fingerprint": f} for s, f in zip("pq", fingerprints(result.source), strict=False)}
+    with Recording(settings, tracker.name, []) as recording:
+        recording.finish(result, settings, {**components, "data": data}, metrics, files)

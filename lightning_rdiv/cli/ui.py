@@ -2,23 +2,28 @@
 
 import socket
 from argparse import Namespace
+from contextlib import suppress
 
 from lightning_rdiv.errors import InputError
-from lightning_rdiv.tracking import store
+from lightning_rdiv.tracking import store, ui
 
 
 def main(arguments: Namespace) -> int:
-    uri, port = store.tracking_uri(), arguments.port
-    if uri.startswith(("http://", "https://")):
-        print(f"Runs go to a server, which has its own UI: {store.public_name(uri)}")
+    uri = store.tracking_uri()
+    if store.is_server(uri):
+        print(f"Runs go to a server, which has its own UI: {store.without_passwords(uri)}")
         return 0
     try:
-        socket.create_server(("127.0.0.1", port)).close()
+        listener = socket.create_server(("127.0.0.1", arguments.port))
     except (OSError, OverflowError):
-        raise InputError(f"Port {port} is not free. Pick another with --port.") from None
-    links = store.experiment_links(uri, f"http://127.0.0.1:{port}")
-    print(f"Starting the MLflow UI at http://127.0.0.1:{port}; Ctrl-C stops it.")
-    print('Runs are under "Model training", at the top left.', flush=True)
-    for name, link in links.items():
-        print(f"  {name}: {link}", flush=True)
-    return store.serve_ui(uri, port)
+        raise InputError(f"Port {arguments.port} is not free. Pick another with --port.") from None
+    with listener, suppress(KeyboardInterrupt):
+        address = f"http://127.0.0.1:{listener.getsockname()[1]}"
+        links = ui.experiment_links(uri, address)
+        lines = [
+            f"The MLflow UI is at {address}; Ctrl-C stops it.",
+            'Runs are under "Model training", at the top left.',
+            *(f"  {name}: {link}" for name, link in links.items()),
+        ]
+        ui.serve(uri, listener, lambda: print("\n".join(lines), flush=True))
+    return 0

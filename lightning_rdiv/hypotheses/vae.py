@@ -63,3 +63,6 @@ class VAE(Density):
             misfit = 0.5 * z.square() + self.log_spread + 0.5 * math.log(2 * math.pi)
         divergence = 0.5 * (mean.square() + log_variance.exp() - log_variance - 1).sum(1)
         return misfit.sum(2).mean(0) + divergence
+
+    def configure_optimizers(self) -> Any:
+        return torch.optim.Adam(self.parameters(), self.lr, fused=True)

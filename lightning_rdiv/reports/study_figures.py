@@ -8,7 +8,8 @@ from matplotlib.figure import Figure
 
 from lightning_rdiv.experiments.records import Record
 from lightning_rdiv.reports.canvas import GREY, P_COLOUR, Q_COLOUR, literal, panels
-from lightning_rdiv.reports.tables import good_cells, variant_name
+from lightning_rdiv.reports.power_table import variant_name
+from lightning_rdiv.reports.tables import good_cells
 
 MARKERS = "osD^v<>PX*hp8"
 

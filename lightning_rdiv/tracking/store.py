@@ -1,15 +1,12 @@
 """Finding, creating and opening the MLflow store."""
 
 import os
-import signal
-import subprocess
-import sys
-from contextlib import suppress
+import re
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
-from urllib.parse import urlsplit
-
-from filelock import FileLock
+from urllib.parse import quote, unquote, urlsplit
 
 from lightning_rdiv.errors import InputError, first_line
 
@@ -18,37 +15,64 @@ if TYPE_CHECKING:
 
 HOME = Path("mlruns")
 SQLITE = "sqlite:///"
+EXPERIMENT_TAG = "mlflow.experimentKind", "custom_model_development"
 
 
 def tracking_uri() -> str:
     uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{HOME / 'mlflow.db'}"
     path = database_path(uri)
-    return uri if path is None else f"{SQLITE}{path}"
+    return uri if path is None else _sqlite_uri(path) + "".join(uri.partition("?")[1:])
 
 
 def database_path(uri: str) -> Path | None:
-    return Path(uri.removeprefix(SQLITE)).absolute() if uri.startswith(SQLITE) else None
+    if not uri.startswith(SQLITE):
+        return None
+    return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])).absolute()
 
 
-def public_name(uri: str) -> str:
-    """The URI without its password."""
-    password = urlsplit(uri).password
-    return uri.replace(f":{password}@", "@") if password else uri
+def _sqlite_uri(path: Path) -> str:
+    return SQLITE + quote(path.as_posix(), safe="/: ")
 
 
-def require_server(uri: str) -> None:
+def artifact_root(database: Path) -> str:
+    return (database.parent / "artifacts").as_uri()
+
+
+def is_server(uri: str) -> bool:
+    return uri.startswith(("http://", "https://"))
+
+
+def without_passwords(text: str) -> str:
+    """A URI, or a message that quotes one, with no password in its address or its query."""
+    text = re.sub(r"(://[^:/@\s]*):\S*@", r"\1@", text)
+    return re.sub(r"(?i)\b(\w*(?:password|passwd|pwd|token|secret))=[^&\s]*", r"\1=***", text)
+
+
+def require_store(uri: str) -> None:
+    """Fail before the work, and without MLflow's slow import, on a store that is plainly lost."""
+    if is_server(uri):
+        _require_server(uri)
+    elif (path := database_path(uri)) and path.exists():
+        try:
+            with closing(sqlite3.connect(path, timeout=0)) as database:
+                database.execute("PRAGMA schema_version")
+        except sqlite3.DatabaseError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY:
+                raise _cannot_open(uri, error) from error
+
+
+def _require_server(uri: str) -> None:
     """MLflow's own client would retry a dead server for minutes."""
-    if not uri.startswith(("http://", "https://")):
-        return
     import requests
 
+    parts = urlsplit(uri)
     try:
-        requests.get(f"{uri.rstrip('/')}/health", timeout=5)
+        requests.get(parts._replace(path=f"{parts.path.rstrip('/')}/health").geturl(), timeout=5)
     except requests.exceptions.SSLError:
         return  # It is up. Certificates are for MLflow's client to judge, with its own settings.
     except requests.RequestException as error:
         raise InputError(
-            f"The MLflow server at {public_name(uri)} does not answer. Start it, unset "
+            f"The MLflow server at {without_passwords(uri)} does not answer. Start it, unset "
             "MLFLOW_TRACKING_URI, or add tracking.enabled=false."
         ) from error
 
@@ -56,61 +80,39 @@ def require_server(uri: str) -> None:
 def open_client(uri: str) -> "MlflowClient":
     from mlflow import MlflowClient  # Slow to import, and not needed with tracking off.
 
+    from lightning_rdiv.tracking.moving import follow_move
+
     try:
         if (path := database_path(uri)) and not path.exists():
             _create_database(path)
         client = MlflowClient(uri)
         client.search_experiments(max_results=1)
+        if path:
+            follow_move(path, artifact_root(path), EXPERIMENT_TAG)
     except Exception as error:  # Each kind of store raises its own driver's errors.
-        raise InputError(
-            f"Cannot open the MLflow store {public_name(uri)}: {first_line(error)} "
-            "Mend it, or add tracking.enabled=false."
-        ) from error
+        raise _cannot_open(uri, error) from error
     return client
+
+
+def _cannot_open(uri: str, error: Exception) -> InputError:
+    cause = without_passwords(f"{uri}: {first_line(error).rstrip('.')}")
+    return InputError(
+        f"Cannot open the MLflow store {cause}. Mend it, or add tracking.enabled=false."
+    )
 
 
 def _create_database(path: Path) -> None:
     """Under a lock and another name: a race or a kill would leave a file that never opens."""
-    from mlflow import MlflowClient
+    from filelock import FileLock
+    from mlflow.store.tracking.sqlalchemy_store import SqlAlchemyStore
 
     path.parent.mkdir(parents=True, exist_ok=True)
     with FileLock(f"{path}.lock"):
         if path.exists():
             return
-        for leftover in path.parent.glob(f"{path.name}.partial*"):
-            leftover.unlink()
         partial = path.with_name(f"{path.name}.partial")
-        MlflowClient(f"{SQLITE}{partial}").search_experiments()
+        for leftover in (partial, Path(f"{partial}-journal")):
+            leftover.unlink(missing_ok=True)
+        # Windows renames no file that is open.
+        SqlAlchemyStore(_sqlite_uri(partial), artifact_root(path)).engine.dispose()
         partial.replace(path)
-
-
-def experiment_links(uri: str, address: str) -> dict[str, str]:
-    """The newest experiments' lists of runs. The UI itself opens on a view that shows no runs."""
-    page = "runs?workflowType=machine_learning"
-    return {
-        each.name: f"{address}/#/experiments/{each.experiment_id}/{page}"
-        for each in open_client(uri).search_experiments(max_results=10)
-        if each.name != "Default"
-    }
-
-
-def ui_command(uri: str, port: int) -> list[str]:
-    """One worker: MLflow's default starts 16 processes."""
-    server = ["server", "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port)]
-    return [sys.executable, "-m", "mlflow", *server, "--workers", "1", "--no-serve-artifacts"]
-
-
-def serve_ui(uri: str, port: int) -> int:
-    """Serve until interrupted, and leave no process behind."""
-    environment = {
-        "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false",
-        "MLFLOW_ENABLE_AI_GATEWAY": "false",
-        "UVICORN_LOG_LEVEL": "warning",
-        **os.environ,
-    }
-    with subprocess.Popen(ui_command(uri, port), env=environment, start_new_session=True) as server:
-        try:
-            return server.wait()
-        finally:
-            with suppress(ProcessLookupError):
-                os.killpg(server.pid, signal.SIGTERM)

@@ -10,9 +10,10 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import wraps
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, Concatenate, ParamSpec, SupportsFloat, TypeVar
 
 from lightning_rdiv import __version__
 from lightning_rdiv.errors import InputError, first_line
@@ -26,6 +27,11 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 
+def warn_untracked(cause: str) -> None:
+    cause = store.without_passwords(cause)[:300]
+    print(f"Warning: tracking failed, and the work goes on without it: {cause}", file=sys.stderr)
+
+
 def _if_online(
     method: Callable[Concatenate["Tracker", P], T],
 ) -> Callable[Concatenate["Tracker", P], T | None]:
@@ -37,11 +43,7 @@ def _if_online(
             return method(tracker, *args, **kwargs)
         except Exception as error:  # No failure of the store may cost a computed result.
             tracker.client, tracker.failed = None, True
-            print(
-                "Warning: tracking failed, and the work goes on without it: "
-                f"{first_line(error)[:300]}",
-                file=sys.stderr,
-            )
+            warn_untracked(first_line(error))
             return None
 
     return guarded
@@ -53,12 +55,12 @@ class Tracker:
     def __init__(
         self, settings: TrackingSettings, default_experiment: str, is_main_process: bool = True
     ) -> None:
-        self.name = settings.experiment or default_experiment
+        self.name = self._first_name = settings.experiment or default_experiment
         self.uri, self.failed = store.tracking_uri(), False
         self.client: Any = None
         self._experiment_id: str | None = None
         if settings.enabled and is_main_process:
-            store.require_server(self.uri)
+            store.require_store(self.uri)
             self.client = store.open_client(self.uri)
 
     @property
@@ -77,7 +79,7 @@ class Tracker:
 
         `failure` is the cause, if the work that the run records has already failed.
         """
-        run_id = self._start(name, tags, run_id)
+        run_id = self.start(name, tags, run_id)
         try:
             yield run_id
         except BaseException as error:
@@ -89,8 +91,9 @@ class Tracker:
         self.end(run_id, "FINISHED" if failure is None else "FAILED")
 
     @_if_online
-    def _start(self, name: str, tags: Mapping[str, str], run_id: str | None) -> str:
-        if run_id is not None:
+    def start(self, name: str, tags: Mapping[str, str], run_id: str | None = None) -> str:
+        """Take up the run that is given, unless it has been deleted; else begin a new one."""
+        if run_id is not None and self.find(f"attributes.run_id = '{run_id}'"):
             self.client.update_run(run_id, "RUNNING")
             self.client.set_tag(run_id, "error", "")
             return run_id
@@ -112,6 +115,11 @@ class Tracker:
         self.client.set_terminated(run_id, status)
 
     @_if_online
+    def delete(self, run_id: str) -> None:
+        self.client.set_terminated(run_id, "FAILED")
+        self.client.delete_run(run_id)
+
+    @_if_online
     def tag(self, run_id: str | None, key: str, value: str) -> None:
         self.client.set_tag(run_id, key, value[:5000])
 
@@ -120,13 +128,13 @@ class Tracker:
         self,
         run_id: str | None,
         params: Mapping[str, Any],
-        metrics: Mapping[str, float | None],
+        metrics: Mapping[str, Any],
         curves: Mapping[str, Sequence[tuple[int, float]]],
     ) -> None:
         from mlflow.entities import Metric, Param
 
         now = int(time.time() * 1000)
-        points = [(key, 0, value) for key, value in metrics.items()]
+        points = [(key, 0, value) for key, value in numbers(metrics).items()]
         points += [(key, step, value) for key, curve in curves.items() for step, value in curve]
         self.client.log_batch(
             run_id,
@@ -135,8 +143,21 @@ class Tracker:
                 for k, step, v in points
                 if v is not None and math.isfinite(v)
             ],
-            params=[Param(_key(key), text[:MAX_PARAM_LENGTH]) for key, text in _flatten(params)],
+            params=[Param(_key(key), _text(value)) for key, value in _flatten(params, ".")],
         )
+
+    @_if_online
+    def log_data(self, run_id: str | None, samples: Sequence[Mapping[str, Any]]) -> None:
+        """Fills the run list's Dataset column, where the same name can have other fingerprints."""
+        from mlflow.entities import Dataset, DatasetInput
+
+        inputs = []
+        for sample in samples:
+            name, source = sample["name"][-500:], json.dumps({"uri": sample["name"]})
+            fingerprint = sample.get("fingerprint", "unknown")[:8]
+            profile = json.dumps({"num_rows": sample["rows"]})
+            inputs.append(DatasetInput(Dataset(name, fingerprint, "local", source, None, profile)))
+        self.client.log_inputs(run_id, inputs)
 
     @_if_online
     def log_text(self, run_id: str | None, name: str, text: str) -> None:
@@ -151,9 +172,9 @@ class Tracker:
     @_if_online
     def find(self, query: str) -> list[Any]:
         """This experiment's runs that match, newest first."""
-        experiment = self.client.get_experiment_by_name(self.name)
+        experiment = self._live_experiment()
         runs, token = [], None
-        while experiment is not None and experiment.lifecycle_stage == "active":
+        while experiment is not None:
             page = self.client.search_runs([experiment.experiment_id], query, page_token=token)
             runs += page
             if not (token := page.token):
@@ -169,34 +190,55 @@ class Tracker:
                     f"Cannot read {name} of run {run_id}: {first_line(error)}"
                 ) from error
 
+    def _live_experiment(self) -> Any:
+        """A deleted experiment holds on to its name, so its successors are NAME-2 and so on."""
+        successors = (f"{self._first_name}-{number}" for number in count(2))
+        experiment = self.client.get_experiment_by_name(self.name)
+        while experiment is not None and experiment.lifecycle_stage != "active":
+            self.name = next(successors)
+            experiment = self.client.get_experiment_by_name(self.name)
+        return experiment
+
     def _experiment(self) -> str:
         from mlflow.exceptions import MlflowException
 
         if self._experiment_id is None:
             database = store.database_path(self.uri)
-            artifacts = database and (database.parent / "artifacts").as_uri()
-            if self.client.get_experiment_by_name(self.name) is None:
+            artifacts = database and store.artifact_root(database)
+            if self._live_experiment() is None:
                 with suppress(MlflowException):  # Another process may have just created it.
                     self.client.create_experiment(
-                        self.name, artifacts, {"mlflow.experimentKind": "custom_model_development"}
+                        self.name, artifacts, dict([store.EXPERIMENT_TAG])
                     )
-            experiment = self.client.get_experiment_by_name(self.name)
-            if experiment.lifecycle_stage != "active":  # A deleted one still holds its name.
-                self.client.restore_experiment(experiment.experiment_id)
-            self._experiment_id = experiment.experiment_id
+            self._experiment_id = self._live_experiment().experiment_id
         return self._experiment_id
 
 
+def numbers(values: Mapping[str, Any]) -> dict[str, float]:
+    """The numbers among nested values, by their paths."""
+    flat = _flatten(values, "/")
+    return {
+        key: float(value)
+        for key, value in flat
+        if isinstance(value, SupportsFloat) and getattr(value, "ndim", 0) == 0
+    }
+
+
 def _key(name: str) -> str:
-    return re.sub(r"[^A-Za-z0-9_\-./ ]", "_", name)[:250]
+    """MLflow takes few signs, and no name that a file system would read as another path."""
+    parts = re.sub(r"[^\w\-./ ]", "_", name)[:250].split("/")
+    return "/".join(re.sub(r"^\.+|^$", "_", part) for part in parts)
 
 
-def _flatten(values: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, str]]:
+def _text(value: Any) -> str:
+    text = value if isinstance(value, str) else json.dumps(value, default=str)
+    return text[:MAX_PARAM_LENGTH]
+
+
+def _flatten(values: Mapping[str, Any], separator: str) -> Iterator[tuple[str, Any]]:
     for key, value in values.items():
         if isinstance(value, Mapping):
-            yield from _flatten(value, f"{prefix}{key}.")
+            for path, leaf in _flatten(value, separator):
+                yield f"{key}{separator}{path}", leaf
         else:
-            yield (
-                f"{prefix}{key}",
-                value if isinstance(value, str) else json.dumps(value, default=str),
-            )
+            yield str(key), value

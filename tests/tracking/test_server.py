@@ -6,7 +6,7 @@ import pytest
 import requests
 from support import RDIV, MeanGap, free_port, runs_of, started, wait_until
 
-from lightning_rdiv.tracking import store
+from lightning_rdiv.tracking import store, ui
 
 
 def listening(port):
@@ -53,9 +53,13 @@ def test_the_ui_serves_the_store_and_losing_a_server_loses_no_result(
     assert [run.info.status for run in runs_of(mlflow, "demo")] == ["FINISHED"] * 3
 
 
-def test_a_deleted_experiment_is_used_again(rdiv, mlflow, sales):
-    mlflow.delete_experiment(mlflow.create_experiment("compare"))
-    assert "Logged run" in rdiv("compare", "a.csv", "b.csv").err
+def test_a_deleted_experiment_stays_deleted(rdiv, mlflow, sales):
+    for name, successor in (("compare", "compare-2"), ("compare-2", "compare-3")):
+        rdiv("compare", "a.csv", "b.csv")
+        mlflow.delete_experiment(mlflow.get_experiment_by_name(name).experiment_id)
+        assert repr(successor) in rdiv("compare", "a.csv", "b.csv").err
+        assert mlflow.get_experiment_by_name(name).lifecycle_stage == "deleted"
+        assert len(runs_of(mlflow, successor)) == 1
 
 
 def test_a_damaged_store_is_explained():
@@ -66,6 +70,6 @@ def test_a_damaged_store_is_explained():
 
 def test_links_lead_to_the_list_of_runs(mlflow):
     number = mlflow.create_experiment("blob")
-    assert store.experiment_links(store.tracking_uri(), "") == {
+    assert ui.experiment_links(store.tracking_uri(), "") == {
         "blob": f"/#/experiments/{number}/runs?workflowType=machine_learning"
     }

@@ -1,0 +1,44 @@
+"""MLflow's UI, served by this very process, so that nothing outlives the command."""
+
+import logging
+import os
+import socket
+import warnings
+from collections.abc import Callable
+
+from lightning_rdiv.tracking import store
+
+
+def experiment_links(uri: str, address: str) -> dict[str, str]:
+    """The newest experiments' lists of runs. The UI itself opens on a view that shows no runs."""
+    page = "runs?workflowType=machine_learning"
+    return {
+        each.name: f"{address}/#/experiments/{each.experiment_id}/{page}"
+        for each in store.open_client(uri).search_experiments(max_results=10)
+        if each.name != "Default"
+    }
+
+
+def serve(uri: str, listener: socket.socket, on_ready: Callable[[], None]) -> None:
+    """Serve until a signal comes. `mlflow server` would take the URI on its command line."""
+    os.environ.setdefault("MLFLOW_SERVER_ENABLE_JOB_EXECUTION", "false")
+    os.environ.setdefault("MLFLOW_ENABLE_AI_GATEWAY", "false")
+    warnings.simplefilter("ignore")
+    logging.disable()  # The UI asks for features that are off, and each refusal is a traceback.
+
+    import uvicorn
+    from mlflow.server import constants
+
+    os.environ[constants.BACKEND_STORE_URI_ENV_VAR] = uri
+    os.environ[constants.REGISTRY_STORE_URI_ENV_VAR] = uri
+    os.environ[constants.ARTIFACT_ROOT_ENV_VAR] = store.artifact_root(
+        store.database_path(uri) or store.HOME.absolute() / "mlflow.db"
+    )
+
+    class Server(uvicorn.Server):
+        async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+            await super().startup(sockets)
+            on_ready()
+
+    app = "mlflow.server.fastapi_app:app"
+    Server(uvicorn.Config(app, log_config=None, timeout_graceful_shutdown=2)).run([listener])
