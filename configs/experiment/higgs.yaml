@@ -10,4 +10,4 @@ options:
   scf: {frequencies: 10}
 presets:
   quick: {sizes: [250, 500]}
-  docs: {sizes: [250, 500, 1000]}
+  docs: {sizes: [500, 1000], null_tests: 5}

@@ -4,6 +4,7 @@ data: cifar10-corrupted
 hypothesis: {name: vae, epochs: 500, batch_size: 100, lr: 5.0e-3}
 options:
   mmd-d: {epochs: 2000, batch_size: 100, lr: 1.0e-3}
+  mmd-o: {lr: 5.0e-4}
   c2st-s: {epochs: 2000, batch_size: 50, lr: 2.0e-4}
   c2st-l: {epochs: 2000, batch_size: 50, lr: 2.0e-4}
   me: {locations: 10}

@@ -14,4 +14,4 @@ variants:
   - {p: sketch, q: sketch}
 presets:
   quick: {sizes: [50]}
-  docs: {sizes: [200], methods: [rdiv-fuse, rdiv, mmd-fuse]}
+  docs: {sizes: [200], methods: [rdiv], repeats: 4, tests: 25, null_tests: null}

@@ -24,9 +24,10 @@ presets:
       c2st-l: {epochs: 50, lr: 3.0e-3}
       me: {epochs: 100}
       scf: {epochs: 100}
-  docs:  # The tables in docs/benchmarks.md.
-    repeats: 4
-    tests: 25
+  docs:  # The tables in docs/paper.md.
+    repeats: 5
+    tests: 10
+    null_tests: 3
     options:
       mmd-d: {epochs: 200, batch_size: 256, lr: 1.0e-3}
       mmd-o: {epochs: 20, batch_size: 500, lr: 1.0e-2}

@@ -8,10 +8,13 @@ from torch.nn.functional import softplus
 
 from lightning_rdiv.errors import require_choice
 from lightning_rdiv.methods.learned import Learned, Learner, Pair, feature_network, in_chunks
+from lightning_rdiv.methods.stack import PerceptronStack
 from lightning_rdiv.stats.deals import Deals
 
 
 class Discriminator(Learner):
+    stack = PerceptronStack
+
     def __init__(self, example: Tensor, width: int | None, by_sign: bool, lr: float) -> None:
         super().__init__()
         body, features = feature_network(example, width)
@@ -19,8 +22,9 @@ class Discriminator(Learner):
         self.by_sign, self.lr = by_sign, lr
 
     def training_step(self, batch: Pair, batch_index: int) -> Tensor:
-        of_p, of_q = self.network(torch.cat(batch)).chunk(2)
-        return (softplus(of_p).mean() + softplus(-of_q).mean()) / 2
+        rows = 1 if batch[0].ndim == 3 else 0  # A stack of tables has its members first.
+        of_p, of_q = self.network(torch.cat(batch, rows)).chunk(2, rows)
+        return softplus(torch.cat([of_p, -of_q], rows)).mean(rows).sum()
 
     def statistics(self, x: Tensor, deals: Deals) -> Tensor:
         logits = in_chunks(self.network, x)[:, 0]

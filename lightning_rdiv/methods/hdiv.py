@@ -15,6 +15,7 @@ class HDiv(Refitting):
     combine: str = "mean"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         require_choice("combine", self.combine, ("mean", "max"))
 
     def statistic(

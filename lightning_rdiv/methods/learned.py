@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 from copy import copy
 from dataclasses import dataclass, field
 from itertools import groupby
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import pandas as pd
 import pytorch_lightning as pl
@@ -33,6 +33,7 @@ class Learner(pl.LightningModule):
     """Learns to tell two samples apart. A batch is as many rows of p as of q."""
 
     lr: float
+    stack: ClassVar[type[Stack]] = Stack
 
     def statistics(self, x: Tensor, deals: Deals) -> Tensor:
         raise NotImplementedError
@@ -145,7 +146,7 @@ class Learned(Method):
         for start in range(0, len(lessons), size):
             part = lessons[start : start + size]
             learners, seed = [lesson.learner for lesson in part], part[0].seed
-            module = learners[0] if len(part) == 1 else Stack(learners)
+            module = learners[0] if len(part) == 1 else first.learner.stack(learners)
             engine.fit(module, Batches(_pairs(part), rows, batch_size, seed), self.epochs, seed)
             if isinstance(module, Stack):
                 module.copy_to(learners)

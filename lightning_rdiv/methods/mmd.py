@@ -8,7 +8,7 @@ import torch
 from torch import Tensor, nn
 
 from lightning_rdiv.data.features import thumbnails
-from lightning_rdiv.errors import require_choice
+from lightning_rdiv.errors import InputError, require_choice
 from lightning_rdiv.methods.learned import Learned, Learner, Pair, feature_network, in_chunks
 from lightning_rdiv.stats.deals import Deals
 from lightning_rdiv.stats.kernels import (
@@ -71,13 +71,13 @@ class GaussianKernel(Learner):
 class DeepKernel(GaussianKernel):
     """k = [(1 − ε) k₁(φ(x), φ(y)) + ε] k₂(x, y), with both kernels Gaussian."""
 
-    def __init__(self, p: Tensor, q: Tensor, width: int | None, lr: float, start: str) -> None:
-        super().__init__(p, q, lr, start)
-        self.network = feature_network(p, width)[0]
+    def __init__(self, p: Tensor, q: Tensor, method: "MMDDeep") -> None:
+        super().__init__(p, q, method.lr, method.start)
+        self.network = feature_network(p, method.width)[0]
         x = torch.cat([p, q])
         median = median_squared_distance(self.network(x[:: max(1, len(x) // 256)]))
         self.log_feature_rate = nn.Parameter(p.new_tensor(-math.log(median)))
-        self.logit_epsilon = nn.Parameter(p.new_tensor(-5.0))
+        self.logit_epsilon = nn.Parameter(p.new_tensor(method.epsilon).logit())
 
     def describe(self, x: Tensor) -> list[Tensor]:
         features = self.network(x) if self.training else in_chunks(self.network, x)
@@ -121,11 +121,13 @@ class MMDOptimised(Learned):
 class MMDDeep(Learned):
     """The network, both widths and ε maximise MMD² over its standard deviation.
 
-    The outer kernel's width has its `start` at the `best` of a grid, or at the `median` distance.
+    The outer kernel's width has its `start` at the `best` of a grid, or at the `median` distance,
+    and ε at `epsilon`.
     """
 
     width: int | None = None
     lr: float = 1e-3
+    epsilon: float = field(default=0.01, kw_only=True)
     start: str = field(default="best", kw_only=True)
 
     max_rows = 40_000
@@ -133,6 +135,8 @@ class MMDDeep(Learned):
     def __post_init__(self) -> None:
         super().__post_init__()
         require_choice("start", self.start, ("best", "median"))
+        if not 0 < self.epsilon < 1:
+            raise InputError(f"epsilon must lie between 0 and 1, not {self.epsilon}.")
 
     def learner(self, p: Tensor, q: Tensor) -> Learner:
-        return DeepKernel(p, q, self.width, self.lr, self.start)
+        return DeepKernel(p, q, self)

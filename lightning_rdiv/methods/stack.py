@@ -44,6 +44,10 @@ class Stack(pl.LightningModule):
     def training_step(self, batch: Any, batch_index: int) -> Tensor:
         return self.each(lambda model, own: model.training_step(own, batch_index), batch).sum()
 
+    def on_fit_start(self) -> None:
+        # Once glibc has freed one large block, it stops returning each step's memory to the system.
+        torch.empty(4 * STACK_CELLS)
+
     def configure_optimizers(self) -> Any:
         return self.model.configure_optimizers()
 
@@ -53,6 +57,34 @@ class Stack(pl.LightningModule):
             for own, stacked in zip(_tensors(member), _tensors(self.model), strict=True):
                 own.copy_(stacked[place])
             member.eval()
+
+
+class PerceptronStack(Stack):
+    """Spares vmap's cost, where the members' weights are all in linear layers.
+
+    Their `training_step` must take leading axes, and sum its loss over them.
+    """
+
+    def __init__(self, members: Sequence[pl.LightningModule]) -> None:
+        super().__init__(members)
+        for parent in list(self.modules()):
+            for name, layer in list(parent.named_children()):
+                if isinstance(layer, nn.Linear):
+                    parent.add_module(name, _StackedLinear(layer))
+
+    def training_step(self, batch: Any, batch_index: int) -> Any:
+        return self.model.training_step(batch, batch_index)
+
+
+class _StackedLinear(nn.Module):
+    def __init__(self, stacked: nn.Linear) -> None:
+        super().__init__()
+        self.weight, self.bias = stacked.weight, stacked.bias
+        # Stored as the product reads it, or each gradient would have to be transposed.
+        self.weight.data = self.weight.data.mT.contiguous().mT
+
+    def forward(self, x: Tensor) -> Tensor:
+        return torch.baddbmm(self.bias[:, None], x, self.weight.mT)
 
 
 def _tensors(module: nn.Module) -> Iterator[Tensor]:
