@@ -4,7 +4,7 @@ data: {name: hdgm, dim: 10}
 sizes: [200, 2000, 3000, 5000]
 hypothesis: {name: gmm, components: 4}
 options:
-  mmd-d: {width: 30, start: median}
+  mmd-d: {width: 30, start: median, epsilon: 1.0e-10}
   c2st-s: {width: 30}
   c2st-l: {width: 30}
 presets:
@@ -15,7 +15,7 @@ presets:
       rdiv-cross: {permutations: 19}
       hdiv: {permutations: 19}
       hdiv-max: {permutations: 19}
-      mmd-d: {epochs: 30, batch_size: 128, lr: 5.0e-3}
+      mmd-d: {epochs: 25}
       mmd-o: {epochs: 5}
       c2st-s: {epochs: 100}
       c2st-l: {epochs: 100}

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from copy import copy
 from dataclasses import replace
 
 import torch
@@ -33,7 +34,7 @@ def from_scratch(template: Hypothesis, data: MergedDataModule, engine: Engine) -
 
 
 def can_stack(model: Hypothesis, data: MergedDataModule) -> bool:
-    """Not a subclass, whose optimizer or callbacks might tie one deal's fit to another's."""
+    """Not a subclass, whose optimizer might tie one deal's fit to another's."""
     return type(model) is VAE or (type(model) in (Supervised, Ridge) and not data.holds_images)
 
 
@@ -43,7 +44,9 @@ def warm_started(model: Hypothesis, data: MergedDataModule, engine: Engine, step
     All have the same steps, batch size and seed, so that a fit depends on its mask alone.
     """
     batch_size = min(model.batch_size or BATCH_ROWS, BATCH_ROWS, math.ceil(len(data) / 2))
-    seed, engine = derive(data.seed, "refit"), replace(engine, curves={}, progress=False)
+    seed, engine = derive(data.seed, "refit"), copy(engine)
+    # A user's callback could stop all the fits of a stack for the sake of one.
+    engine.trainer, engine.curves = replace(engine.trainer, callbacks=[]), {}
 
     def refit(masks: Tensor) -> Tensor:
         own_first, counts = (~masks).byte().argsort(stable=True), masks.sum(1, keepdim=True)
