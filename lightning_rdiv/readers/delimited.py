@@ -25,6 +25,7 @@ from lightning_rdiv.readers.sample import Sample
 from lightning_rdiv.settings import ReadSettings
 
 _CELLS_AT_ONCE = 2**18
+_HEAD_CHARACTERS = 2**19
 
 
 def delimited_parts(path: Path, options: ReadSettings) -> Iterator[Part]:
@@ -48,7 +49,7 @@ def _layout(path: Path, options: ReadSettings) -> tuple[Dialect, Header, int]:
         for line in islice(text.lines(file, path), skip, skip + HEAD_ROWS):
             head.append(line)
             size += len(line)
-            if size > text.BLOCK // 8 and len(head) > 2:
+            if size > _HEAD_CHARACTERS and len(head) > 4:
                 break
     if any("\0" in line for line in head):
         raise InputError(f"{path} is not {options.encoding} text. {text.ENCODING_HINT}")

@@ -121,33 +121,36 @@ def _is_hidden(path: Path, marks: tuple[str, ...]) -> bool:
 
 
 def _one_kind(name: str, found: list[Path], root: Path, is_table: Callable[[Path], bool]) -> Files:
-    """The pictures among `found`, or its tables if they are more."""
+    """The pictures among `found`, or its tables. Parquet and Arrow files come before others."""
     if any(path.relative_to(root).parts[0] == "_delta_log" for path in found):
         raise InputError(
             f"{name} is a Delta table, whose files include deleted rows. Open it with Polars or "
             "DuckDB, and pass that frame."
         )
     images = [path for path in found if _is_picture(path)]
-    # Spark and Dask leave their own bookkeeping beside the data, under names that start with _.
     data = [path for path in found if not _is_bookkeeping(path.relative_to(root))]
     tables = [path for path in data if is_table(path) and not _is_picture(path)]
-    if columnar := [path for path in tables if _reader(path) in (parquet_parts, feather_parts)]:
-        tables = [path for path in tables if _suffix(path) != ".json"]
-    paths = images if images and len(images) > len(columnar) else tables
+    columnar = [path for path in tables if _reader(path) in (parquet_parts, feather_parts)]
+    # Each picture may have a file or two of notes beside it.
+    of_pictures = len(images) > len(columnar) and 2 * len(images) >= len(tables)
+    paths = images if of_pictures else columnar or tables
     if not paths:
         raise InputError(
             f"{name} holds no pictures ({', '.join(sorted(pictures.SUFFIXES))}) and no tables "
             f"({', '.join(sorted(_READERS))})."
         )
     others = sorted(path.relative_to(root) for path in set(data) - set(paths))
-    kind = "pictures" if paths is images else "tables"
+    kind = "pictures" if of_pictures else f"{_suffix(paths[0])} files"
     notices = [f"Passed over {listing(others, 3)} in {name}: not {kind}."] if others else []
-    if paths is tables:
+    if not of_pictures:
         paths = [path for path in paths if path.stat().st_size] or paths
     return Files(name, paths, root, notices)
 
 
 def _is_bookkeeping(path: Path) -> bool:
+    """What Spark, Dask and Hugging Face leave beside the data."""
+    if path.match("cache-*.arrow"):
+        return True
     folders = any(part.startswith("_") and "=" not in part for part in path.parts[:-1])
     return folders or (path.name.startswith("_") and _suffix(path) not in _READERS)
 

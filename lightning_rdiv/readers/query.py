@@ -32,7 +32,7 @@ _LOCKED = {
 }
 _SELECTS = re.compile(r"(?is)\s*select\s")
 _MIXES_ROWS = re.compile(
-    r"(?i)\b(distinct|group\s+by|order\s+by\s+(all|\d)|union|except|intersect|join|(un)?pivot"
+    r"(?is)\b(distinct|group\s+by|order\s+by\s+(.*,\s*)?(all|\d)|union|except|intersect|join|(un)?pivot"
     r"|columns\s*\()"
 )
 _WHOLE = r"^(0|-?[1-9]\d{0,17})$"

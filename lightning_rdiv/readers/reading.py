@@ -68,10 +68,10 @@ def _parts(source: Any, name: str, options: ReadSettings) -> Iterator[Part]:
         yield records.pandas_part(source, name)
     elif (parts := arrow.frame_parts(source, name)) is not None:
         yield from parts
+    elif isinstance(source, Mapping) and not isinstance(source, Dataset):
+        yield records.columns_part(source, name)
     elif isinstance(source, Dataset | DataLoader) or hasattr(source, "set_transform"):
         yield from dataset_parts(source, name)
-    elif isinstance(source, Mapping):
-        yield records.columns_part(source, name)
     elif isinstance(source, list | tuple) and source and isinstance(source[0], Mapping):
         yield records.records_part(source, name)
     else:

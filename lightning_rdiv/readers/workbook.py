@@ -2,6 +2,7 @@
 
 import re
 import zipfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass, field
@@ -14,7 +15,7 @@ import pandas as pd
 from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError, listing, unknown
 from lightning_rdiv.readers.header import HEAD_ROWS, find_header
-from lightning_rdiv.readers.parts import Part, part_of
+from lightning_rdiv.readers.parts import Part, gather, part_of
 from lightning_rdiv.readers.records import table_of
 from lightning_rdiv.readers.sample import Sample
 from lightning_rdiv.settings import ReadSettings
@@ -26,6 +27,7 @@ _FORMULA = re.compile(rb"<(\w+:)?f[ >/]")
 _CELLS_AT_ONCE = 2**13
 _MEMORY_PER_BYTE = 20
 _FEW_ROWS = 10
+_NEAR = 20
 _RECALCULATE = "Open the workbook in a spreadsheet program and save it again."
 
 
@@ -43,10 +45,13 @@ def workbook_parts(path: Path, options: ReadSettings) -> Iterator[Part]:
         values = book(True)
         title, notices = _choose_sheet(values, path, options)
         sheet = _Sheet(path, values[title], book(False)[title] if _has_formulas(path) else None)
-        yield from _table_parts(sheet, notices, options)
+        # A sheet has a million rows at most, and its notices are complete only at its end.
+        sample = gather(_table_parts(sheet, options), str(path), path.stat().st_size)
+    sample.notices += [*notices, *sheet.notices()]
+    yield part_of(sample)
 
 
-def _table_parts(sheet: "_Sheet", notices: list[str], options: ReadSettings) -> Iterator[Part]:
+def _table_parts(sheet: "_Sheet", options: ReadSettings) -> Iterator[Part]:
     name = str(sheet.path)
     rows = (row for row in sheet.rows() if row[0] >= (options.skip or 0))
     head = list(islice(rows, HEAD_ROWS))
@@ -57,25 +62,19 @@ def _table_parts(sheet: "_Sheet", notices: list[str], options: ReadSettings) -> 
     header = find_header(spelt, name, options, "Unnamed: ")
     names = dict(zip(columns, header.names, strict=True))
     first = head[header.start - 1][0] + 1 if header.named else head[header.start][0]
-    records = sheet.records(chain(head[header.start :], rows), names)
-    # A batch is held back, so that the notices are complete when the last one is made.
-    size = max(1, _CELLS_AT_ONCE // len(names))
-    batch = dict(islice(records, size))
-    while batch:
-        following = dict(islice(records, size))
-        table = table_of(list(batch.values()), pd.Index(list(batch)) - first, name)
-        found = [*notices, *header.notices, *([] if following else sheet.notices())]
-        yield part_of(Sample(name, table, named=header.named, notices=found))
-        batch = following
+    records = sheet.records(chain(head, rows), names, first)
+    while batch := dict(islice(records, max(1, _CELLS_AT_ONCE // len(names)))):
+        table = table_of(list(batch.values()), pd.Index(list(batch)), name)
+        yield part_of(Sample(name, table, named=header.named, notices=header.notices))
 
 
 def _table_columns(head: list[Cells]) -> list[int]:
-    """The columns in use, less those that hold one stray cell and stand apart from the rest."""
-    counts = pd.Series([column for _, cells in head for column in cells]).value_counts()
-    columns = set(counts.index[counts >= min(2, counts.max())])
-    fullest = max((cells for _, cells in head), key=lambda cells: len(columns & cells.keys()))
-    for column in sorted(fullest):  # A column of the header may be empty.
-        if column - 1 in columns or column < max(columns):
+    """The columns in use. One with a single cell counts if that may be its name, and is near."""
+    counts = Counter(column for _, cells in head for column in cells)
+    columns = {column for column, count in counts.items() if count > 1} or set(counts)
+    top = next((i for i, (_, cells) in enumerate(head) if 2 * len(cells) > len(columns)), 0)
+    for column in sorted(column for _, cells in head[: top + 1] for column in cells):
+        if column <= max(columns) + _NEAR:
             columns.add(column)
     return sorted(columns)
 
@@ -108,19 +107,22 @@ class _Sheet:
             if cells:
                 yield place, cells
 
-    def records(self, rows: Iterator[Cells], names: dict[int, str]) -> Iterator[tuple[int, Any]]:
-        """Blank rows are passed over, but between the cells of a single column they are cells."""
+    def records(
+        self, rows: Iterator[Cells], names: dict[int, str], first: int
+    ) -> Iterator[tuple[int, Any]]:
+        """Each row's number from `first`, and its cells. Only a single column keeps blank rows."""
         from openpyxl.utils import get_column_letter
 
         last = None
         for place, cells in rows:
             outside = cells.keys() - names.keys()
             self.strays += [f"{get_column_letter(i + 1)}{place + 1}" for i in sorted(outside)]
-            if len(outside) == len(cells):
+            if place < first or len(outside) == len(cells):
                 continue
             if len(names) == 1 and last is not None and place - last <= HEAD_ROWS:
-                yield from ((gap, dict.fromkeys(names.values())) for gap in range(last + 1, place))
-            yield place, {name: cells.get(column) for column, name in names.items()}
+                for gap in range(last + 1, place):
+                    yield gap - first, dict.fromkeys(names.values())
+            yield place - first, {name: cells.get(column) for column, name in names.items()}
             last = place
 
     def notices(self) -> list[str]:

@@ -1,3 +1,5 @@
+"""Text files as people save them. Each gives the clean file's cells, or names what is wrong."""
+
 import gzip
 from pathlib import Path
 
@@ -5,202 +7,211 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from lightning_rdiv import InputError, compare, limits
+from lightning_rdiv import InputError
+from lightning_rdiv.notices import Minor
+from lightning_rdiv.readers import text
+from lightning_rdiv.readers.reading import read_sample, split_sample
+from lightning_rdiv.settings import ReadSettings
+
+NAMES = ["price", "word", "size"]
+ROWS = [[f"{i}.50", ["plain", "'tis", "NA", "boys'"][i % 4], f"0{i * 7}"] for i in range(24)]
 
 
-def run(p="a.csv", q="b.csv", **settings):
-    return compare(p, q, permutations=99, **settings)
+def spelt(delimiter=",", rows=ROWS, names=NAMES):
+    return "".join(delimiter.join(row) + "\n" for row in ([names, *rows] if names else rows))
 
 
-def edit(change):
-    Path("b.csv").write_text(change(Path("b.csv").read_text()), "utf-8", newline="")
+def read(content, name="a.csv", **options):
+    Path(name).write_bytes(content if isinstance(content, bytes) else content.encode())
+    return read_sample(name, "p", ReadSettings(**options))
+
+
+def cells(sample):
+    return sample.table.to_numpy(object, na_value=None).tolist()
 
 
 def insert(line, at):
-    return lambda text: "\n".join([*text.splitlines()[:at], line, *text.splitlines()[at:]]) + "\n"
+    lines = spelt().splitlines()
+    return "\n".join([*lines[:at], line, *lines[at:]]) + "\n"
+
+
+SAVED = {
+    "plain": spelt(),
+    "semicolons": spelt(";"),
+    "tabs": spelt("\t"),
+    "bars": spelt("|"),
+    "spaces": spelt(" "),
+    "aligned": "".join(f"{a:>8} {b:>7} {c:>6}\n" for a, b, c in [NAMES, *ROWS]),
+    "windows": "\ufeff" + spelt().replace("\n", "\r\n"),
+    "old mac": spelt().replace("\n", "\r"),
+    "mixed line ends": spelt().replace("\n", "\r\n", 5).replace("070\n", "070\r"),
+    "no last line end": spelt().rstrip(),
+    "quoted": "".join('"' + '","'.join(row) + '"\n' for row in [NAMES, *ROWS]),
+    "quoted after spaces": "".join('"' + '", "'.join(row) + '"\n' for row in [NAMES, *ROWS]),
+    "blank line": insert("", 5),
+    "line of spaces": insert("   ", 5),
+    "title": "Sales in March\n\n" + spelt(),
+    "title with commas": "Sales, north, March, 2024\n" + spelt(),
+    "padded title": "Sales in March,,\n,,\n" + spelt(),
+    "comments": "# made by a script\n# on Monday\n" + spelt(),
+    "sep line": "sep=;\n" + spelt(";"),
+    "trailing commas": spelt().replace("\n", ",\n"),
+    "trailing commas in rows": "price,word,size\n" + spelt(names=None).replace("\n", ",\n"),
+    "trailing comma in the header": spelt().replace("\n", ",\n", 1),
+    "spacer": spelt(",,"),
+    "padded names": spelt().replace("price,word", " price , word"),
+}
+
+
+@pytest.mark.parametrize("block", [40, text.BLOCK])
+@pytest.mark.parametrize("way", SAVED)
+def test_saved_another_way_gives_the_same_cells(way, block, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", block)
+    sample = read(SAVED[way])
+    assert list(sample.table) == NAMES
+    assert cells(sample) == ROWS
+    assert sample.table.index.tolist() == list(range(24))
+    assert sample.from_text
+    assert all(isinstance(notice, Minor) for notice in sample.notices) or "commas" in way
+
+
+def test_cells_are_verbatim_and_only_an_empty_one_is_missing():
+    rows = [["89012601234567890001", "250.10", " NA "], ["89012601234567890002", "", "1,5"]]
+    sample = read(spelt(";", rows))
+    assert cells(sample) == [rows[0], [rows[1][0], None, "1,5"]]
+    assert set(map(str, sample.table.dtypes)) == {"str"}
+
+
+@pytest.mark.parametrize("block", [30, text.BLOCK])
+def test_quotes_keep_delimiters_and_line_breaks(block, monkeypatch):
+    monkeypatch.setattr(text, "BLOCK", block)
+    notes = ["plain"] * 20 + ['a, "b"\n\nc; d', "e\n"] * 150
+    table = pd.DataFrame({"x": [str(i) for i in range(320)], "note": notes})
+    assert cells(read(table.to_csv(index=False))) == table.to_numpy().tolist()
+
+
+@pytest.mark.parametrize("delimiter", [" ", "\t", ","])
+def test_r_writes_row_names_under_no_name(delimiter):
+    rows = [[f'"{i + 1}"', f"{i}.5", '"said \\"no\\" twice"'] for i in range(9)]
+    sample = read(spelt(delimiter, rows, ['"x"', '"word"']))
+    assert list(sample.table) == ["column0", "x", "word"]
+    assert cells(sample)[2] == ["3", "2.5", 'said "no" twice']
 
 
 @pytest.mark.parametrize(
-    "change",
+    ("content", "names", "rows"),
     [
-        lambda text: text.replace(",", ";"),
-        lambda text: text.replace(",", "\t"),
-        lambda text: text.replace(",", ", "),
-        lambda text: "\ufeff" + text.replace("\n", "\r\n"),
-        lambda text: text.replace("price,size", " Price ,SIZE"),
-        insert("", 5),
-        insert(",,,", 5),
-        insert("Sales in March", 0),
-        lambda text: text.replace("\n", ",\n"),
-        lambda text: text.replace("north", "North"),
+        ("1.5,2\n2.5,3\n3.5,4\n", None, 3),
+        ("1.5e+00 -2.0e-01\n2.5e+00 3.0e+00\n", None, 2),
+        ("# x y\n" + "1.5 2.5\n2.5 3.5\n" * 3, None, 6),
+        ("39, Private, ?\n50, State, 13\n38, Private, 9\n", None, 3),
+        ("|1x3 note\n39, Private, 7\n50, State, 13\n38, Private, 9\n", None, 3),
+        ("1,5;2,5\n3,5;4,5\n", None, 2),
+        ("1,5 2,5\n3,5 4,5\n", None, 2),
+        ("red,big\nblue,small\nred,small\nblue,big\n", None, 4),
+        ("2024-01-01T10:00:00Z,a\n2024-01-02T10:00:00Z,b\n", None, 2),
+        ("colour,size\nred,big\nblue,small\n", ["colour", "size"], 2),
+        ("0,1\n" + "0.5,0.25\n" * 12, ["0", "1"], 12),
+        ("land,2019,2020\n" + "a,0.5,0.25\n" * 12, ["land", "2019", "2020"], 12),
+        (",a\n0,1.5\n1,2.5\n", ["column0", "a"], 2),
+        ("column0,column1\n1,2\n3,4\n", ["column0", "column1"], 2),
+        ("price\n1,5\n2,25\n3\n", ["price"], 3),
+        ("weight\n70.3 kg\n71.5 kg\n80.1 kg\n", ["weight"], 3),
+        ("home city\nNew York\nSan Jose\n", ["home city"], 2),
+        ("x\n1\n\n2\n\n\n", ["x"], 3),
     ],
 )
-def test_saved_another_way_gives_the_clean_result(change, sales):
-    expected = run(*sales).statistic
-    edit(change)
-    assert run().statistic == pytest.approx(expected)
+def test_the_header_is_told_from_the_data(content, names, rows):
+    sample = read(content)
+    assert len(sample) == rows
+    assert (list(sample.table) if sample.named else None) == names
+    assert sample.named or sample.table.shape[1] > 1
 
 
 @pytest.mark.parametrize(
-    ("name", "save"),
+    ("content", "options"),
     [
-        (
-            "b.csv.gz",
-            lambda table, name: Path(name).write_bytes(
-                gzip.compress(table.to_csv(index=False).encode())
-            ),
-        ),
-        ("b.parquet", lambda table, name: table.convert_dtypes().to_parquet(name)),
-        ("b.xlsx", lambda table, name: table.to_excel(name, index=False)),
-        ("b.jsonl", lambda table, name: table.to_json(name, orient="records", lines=True)),
-        ("it's [b]*.csv", lambda table, name: table[table.columns[::-1]].to_csv(name, index=False)),
+        (spelt("::"), {"delimiter": "::"}),
+        (spelt("§"), {"delimiter": "§"}),
+        (spelt("\t"), {"delimiter": "\\t"}),
+        ("a,b,c\n1,2,3\n\n" + spelt(), {"skip": 3}),
+        (spelt() + "1,Total,2\n\nPrinted on Monday\n", {"footer": 2}),
     ],
 )
-def test_formats_agree(name, save, sales):
-    save(sales[1], name)
-    assert run(q=name).statistic == pytest.approx(run().statistic)
+def test_options_mend_what_is_not_detected(content, options):
+    assert cells(read(content, **options)) == ROWS
 
 
-def test_no_header(sales):
-    expected = run().statistic
-    sales[1].to_csv("b.csv", index=False, header=False)
-    with pytest.raises(InputError, match="seems to have none"):
-        run()
-    sales[0].to_csv("a.csv", index=False, header=False)
-    assert run().statistic == pytest.approx(expected)
-
-
-@pytest.mark.parametrize(
-    ("change", "message", "mend"),
-    [
-        (lambda text: text.replace(",", ";").replace(".", ","), "read.decimal=,", {"decimal": ","}),
-        (insert("9,9,Total,", 999), "is a total", {"footer": 1}),
-        (
-            insert("#DIV/0!,,,", 3),
-            r"b.csv, row 2, column 'price': '#DIV/0!'",
-            {"missing": ["#DIV/0!"]},
-        ),
-        (insert("EUR,m2,,", 1), "units", {"missing": ["EUR", "m2"]}),
-    ],
-    ids=["decimal commas", "total", "formula error", "units"],
-)
-def test_ambiguous_files_name_the_cause_and_its_mend_works(change, message, mend, sales):
-    expected, clean = run("a.csv", "b.csv").statistic, Path("a.csv").read_text()
-    edit(change)
-    with pytest.raises(InputError, match=message):
-        run()
-    Path("a.csv").write_text(change(clean))
-    assert run(read=mend).statistic == pytest.approx(expected)
-
-
-def test_another_encoding(sales):
-    sales[1].replace("north", "nörth").to_csv("b.csv", index=False, encoding="latin-1")
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "utf-16-le", "utf-32", "gb18030"])
+def test_any_codec(encoding):
+    content = "item,x\ntea €2,1\ncafé,2\n".encode(encoding)
     with pytest.raises(InputError, match=r"read\.encoding"):
-        run()
-    assert "nörth" in " ".join(run(read={"encoding": "latin-1"}).notices)
+        read(content)
+    assert cells(read(content, encoding=encoding)) == [["tea €2", "1"], ["café", "2"]]
+    assert cells(read(gzip.compress(content), "a.csv.gz", encoding=encoding))[1][0] == "café"
+
+
+@pytest.mark.parametrize("encoding", ["klingon", "base64"])
+def test_an_unknown_codec(encoding):
+    with pytest.raises(InputError, match=r"read\.encoding"):
+        ReadSettings(encoding=encoding)
 
 
 @pytest.mark.parametrize(
-    ("change", "message"),
+    ("content", "message"),
     [
-        (insert("inf,1,north,no", 4), "b.csv, row 3, column 'price': the value is infinite"),
-        (insert("1,2,north,no,5,6", 60), "number of cells"),
-        (lambda text: text.replace("price", "cost"), "--ignore 'price'"),
-        (lambda text: text.splitlines()[0], "no rows"),
-        (lambda text: "", "empty"),
+        (insert("1,2,3,4", 9), "line 10: the number of cells is 4"),
+        (insert("1,2", 9), "line 10: the number of cells is 2"),
+        (insert('1,2,"open', 9), "line 10: a cell opens with a quote"),
+        (insert('1,"open,3\n2,5" nail,4', 9), "line 10: a cell opens with a quote"),
+        (spelt(names=[*NAMES, "more"]), "line 2: the number of cells is 3"),
+        ("price,word,size\n", "no rows"),
+        ("\n\n", "no rows"),
+        ("", "empty"),
     ],
 )
-def test_broken_files(change, message, sales):
-    edit(change)
+def test_broken_files(content, message):
     with pytest.raises(InputError, match=message):
-        run()
+        read(content)
 
 
-@pytest.mark.parametrize("name", ["b.parquet", "b.xlsx", "b.npy", "b.npz", "b.jsonl", "b.pkl"])
-def test_a_file_that_is_not_what_its_name_says(name, sales):
-    Path(name).write_text("price\n1\n")
-    with pytest.raises(InputError, match=name):
-        run(q=name)
+def test_a_stray_quote_in_tab_separated_text_is_text():
+    rows = [["1", '"Fine', "a"], ["2", 'a 5" nail', "b"], ["3", "ok", "c"]]
+    assert cells(read(spelt("\t", rows))) == rows
+
+
+def test_repeated_names_are_numbered_with_a_notice():
+    sample = read("a,a,a_1,a\n1,2,3,4\n")
+    assert list(sample.table) == ["a", "a_2", "a_1", "a_3"]
+    assert "more than one column named 'a'" in sample.notices[0]
+
+
+@pytest.mark.parametrize(
+    "suffix", ["parquet", "feather", "xlsx", "npy", "npz", "jsonl", "pkl", "csv.gz"]
+)
+def test_a_file_that_is_not_what_its_name_says(suffix):
+    with pytest.raises(InputError, match=f"b.{suffix}"):
+        read("price\n1\n", f"b.{suffix}")
 
 
 def test_pickled_arrays_are_refused():
     np.savez("p.npz", x=np.array([{}, {}]))
     with pytest.raises(InputError, match="pickle"):
-        run("p.npz", "p.npz")
+        read_sample("p.npz", "p", ReadSettings())
 
 
-def test_a_file_past_the_limit_is_refused_unread(sales):
-    with open("b.csv", "ab") as file:
-        file.truncate(limits.MAX_FILE_BYTES + 1)
-    with pytest.raises(InputError, match="the limit is"):
-        run()
+@pytest.mark.parametrize("by", ["yr", "YR=0,1", "yr=0.0, 1.0"])
+def test_splitting_text_cells(by):
+    sample = read("yr,x\n1,a\n0,b\nNA,c\n 1.0,d\n,e\n0,f\n")
+    first, second = split_sample(sample, by)
+    assert (cells(first), cells(second)) == ([["b"], ["f"]], [["a"], ["d"]])
+    assert second.table.index.tolist() == [0, 3]
+    assert first.notices == ["Left out 2 rows that have no 'yr'."]
+    assert second.notices == sample.notices == []
 
 
-@pytest.mark.parametrize("marker", ["", "NA", "n/a", "?"])
-@pytest.mark.parametrize("rows", [50, 150])
-def test_missing_values_are_a_shift(marker, rows, sales):
-    sales[0].assign(size=[marker] * rows + list(sales[0]["size"][rows:])).to_csv(
-        "b.csv", index=False
-    )
-    result = run()
-    assert result.reject
-    assert result.columns[0] == {"column": "size", "p_value": 0.01, "changed": True}
-
-
-def test_a_new_category_is_reported(sales):
-    result = run(sales[0], sales[0].replace("east", "west"))
-    assert result.columns[0]["column"] == "region"
-    assert "Only q has the category 'west' in 'region'." in result.notices
-
-
-def test_columns_that_only_identify_a_row_are_left_out(sales):
-    p, q = (
-        sales[0].assign(
-            line=np.arange(150) + start,
-            orderId=np.arange(150) * 7 + 9 * start,
-            day=pd.date_range("2024-01-01", periods=150).shift(start).strftime("%d/%m/%Y"),
-            created_at=1.7e9 + 60 * np.arange(150) + 60 * start,
-            ticket=[f"T-{start + i}" for i in range(150)],
-        )
-        for start in (0, 150)
-    )
-    result = run(p, q)
-    assert not result.reject
-    assert list(result.source.left_out) == ["line", "orderId", "day", "created_at", "ticket"]
-    assert run(p, q, keep="line").columns[0]["column"] == "line"
-
-
-def test_labels_that_differ_in_spelling(sales):
-    result = run(sales[0], sales[0].assign(sold=sales[0]["sold"] + "."))
-    assert not result.reject
-    assert "do not overlap" in result.notices[0]
-
-
-def test_rows_keep_their_file_and_number(sales):
-    rows = run().rows
-    assert rows.iloc[153][["sample", "file", "row"]].tolist() == ["q", "b.csv", 3]
-
-
-def test_a_padded_title_is_named_and_can_be_skipped(sales):
-    expected = run().statistic
-    for name in ("a.csv", "b.csv"):
-        Path(name).write_text("Sales in March,,,\n,,,\n" + Path(name).read_text())
-    with pytest.raises(InputError, match=r"Skip title rows with read\.skip"):
-        run()
-    assert run(read={"skip": 2}).statistic == pytest.approx(expected)
-
-
-@pytest.mark.parametrize("first", ["column0", "id"])
-def test_a_header_may_number_its_columns(first, rng):
-    for name in ("a.csv", "b.csv"):
-        table = pd.DataFrame(rng.normal(size=(30, 3)), columns=[first, "column1", "column2"])
-        table.to_csv(name, index=False)
-    assert {"column1", "column2"} <= {entry["column"] for entry in run().columns}
-
-
-def test_composed_and_decomposed_accents_are_one_category(sales):
-    expected = run(*sales).statistic
-    p, q = sales[0].replace("north", "nörd"), sales[1].replace("north", "no\u0308rd")
-    result = run(p, q)
-    assert result.statistic == pytest.approx(expected)
-    assert "differ only in spelling" in result.notices[0]
+def test_splitting_orders_numbers_by_value_and_keeps_codes_apart():
+    assert cells(split_sample(read("m,x\n10,a\n9,b\n"), "m")[0]) == [["b"]]
+    codes = read("code,x\n01,a\n1,b\nNA,c\n2,d\n")
+    assert [cells(side) for side in split_sample(codes, "code=01,1")] == [[["a"]], [["b"]]]
+    assert cells(split_sample(codes, "code=NA,2")[0]) == [["c"]]
