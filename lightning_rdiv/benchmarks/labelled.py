@@ -11,7 +11,7 @@ import pandas as pd
 import torch
 
 from lightning_rdiv.benchmarks.storage import data_dir, missing
-from lightning_rdiv.errors import require_choice
+from lightning_rdiv.errors import InputError, require_choice
 from lightning_rdiv.readers.images import merge_images
 from lightning_rdiv.readers.reading import read_sample
 from lightning_rdiv.settings import ReadSettings
@@ -49,11 +49,28 @@ def cifar10(root: Path, part: str, rows: int | None = None) -> Labelled:
 
 def cifar10n_labels(column: str) -> np.ndarray:
     """The labels that the annotators of Wei et al. (2022) gave CIFAR-10's training rows."""
+    labels, true = _cifar10n(), _cifar10_labels()
+    if not np.array_equal(labels["clean_label"], true):
+        raise InputError(
+            f"CIFAR-10N's clean_label differs from the labels of CIFAR-10 in {data_dir()}, so "
+            "their rows are not in one order. Both need the order of CIFAR-10's Python version."
+        )
+    return np.array(labels[column], np.int64)
+
+
+def _cifar10_labels() -> np.ndarray:
+    parquet = data_dir() / "cifar10" / "train.parquet"
+    if parquet.exists():  # With no picture decoded.
+        return pd.read_parquet(parquet, columns=["label"])["label"].to_numpy()
+    return cifar10(data_dir(), "train")[1]
+
+
+def _cifar10n() -> Any:
     table, original = (
         data_dir() / "cifar10" / name for name in ("cifar10n_labels.csv", "CIFAR-10_human.pt")
     )
     if table.exists():
-        return pd.read_csv(table)[column].to_numpy(copy=True)
+        return pd.read_csv(table)
     if not original.exists():
         raise missing("CIFAR-10N", "cifar10/cifar10n_labels.csv or cifar10/CIFAR-10_human.pt")
     # The original is a pickle of NumPy arrays, so nothing but arrays is let through.
@@ -65,7 +82,7 @@ def cifar10n_labels(column: str) -> np.ndarray:
         np.dtype,
     ]
     with torch.serialization.safe_globals([*arrays, np.dtypes.Int64DType, np.dtypes.Int32DType]):
-        return torch.load(original, weights_only=True)[column].astype(np.int64)
+        return torch.load(original, weights_only=True)
 
 
 def _digits(train: bool) -> Labelled:

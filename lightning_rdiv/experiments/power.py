@@ -19,6 +19,7 @@ from lightning_rdiv.experiments.records import Cell, CellResult, Curve, Record, 
 from lightning_rdiv.experiments.study import Study
 from lightning_rdiv.jobs.compare import choose_method, pose
 from lightning_rdiv.methods.learned import Learned
+from lightning_rdiv.runtime import live
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import derive, stream
 from lightning_rdiv.settings import CompareSettings, check_level
@@ -34,6 +35,7 @@ class Contender:
     """A method as the study runs it."""
 
     settings: CompareSettings
+    alpha: float  # of the headline; `settings` has the largest
     tests: int
     null_tests: int
     reserves: bool  # Rows are set aside for training, so that all methods draw from the same rest.
@@ -164,7 +166,8 @@ class PowerStudy(Study):
             settings.hypothesis = hypothesis
         extra = self.budget == "extra"
         null_tests = min(null_tests or tests, tests)
-        return Contender(settings, tests, null_tests, extra, extra and isinstance(method, Learned))
+        apart = extra and isinstance(method, Learned)
+        return Contender(settings, self.alphas[0], tests, null_tests, extra, apart)
 
     def _summarise(self, records: list[Record]) -> CellResult:
         rows = [row for record in records for row in record["tests"]]
@@ -229,12 +232,14 @@ def _run_tests(
         question = pose(p, q, method, own, engine, scale=not contender.trains_apart)
         question.give_up_above = settings.alpha
         statistics = methods[repeat].test(question).statistics
+        value = p_value(statistics, settings.permutations)
+        live.tally("false_alarms" if null else "power", value <= contender.alpha)
         rows.append(
             {
                 "repeat": repeat,
                 "test": test,
                 "null": null,
-                "p_value": p_value(statistics, settings.permutations),
+                "p_value": value,
                 "censored": len(statistics) <= settings.permutations,
                 "shared_model": contender.trains_apart,
                 "seconds": time.perf_counter() - started + training_seconds,

@@ -16,22 +16,31 @@ from sklearn.neighbors import KernelDensity
 from threadpoolctl import threadpool_limits
 
 from lightning_rdiv import compare, config
-from lightning_rdiv.benchmarks.synthetic import HDGM
+from lightning_rdiv.benchmarks.synthetic import HDGM, Blob
 from lightning_rdiv.experiments.journal import Journal
 from lightning_rdiv.experiments.kinds import make_study
 from lightning_rdiv.experiments.runner import Runner
+from lightning_rdiv.hypotheses.fitting import fitted
+from lightning_rdiv.hypotheses.vae import VAE
+from lightning_rdiv.jobs.compare import pose
+from lightning_rdiv.methods.c2st import C2ST
+from lightning_rdiv.methods.refitters import warm_started
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.settings import CompareSettings, RunSettings
 
 Row = dict[str, Any]
 PERMUTATIONS = 199
 
 
-def seconds(work: Callable[[], object], repeats: int = 7) -> float:
+def seconds(
+    work: Callable[[], object], repeats: int = 7, clock: Callable[[], float] = time.perf_counter
+) -> float:
     """The median time. With several repeats the first, which warms up, is left out."""
     times = []
     for _ in range(repeats + (repeats > 1)):
-        start = time.perf_counter()
+        start = clock()
         work()
-        times.append(time.perf_counter() - start)
+        times.append(clock() - start)
     return float(np.median(times[-repeats:]))
 
 
@@ -121,6 +130,30 @@ def refits(options: Row) -> Iterator[Row]:
             yield _ratio(f"{method}, {name}, 500 a side", ours, "a scikit-learn loop", time_peer)
 
 
+def stacks(options: Row) -> Iterator[Row]:
+    """Blob's classifiers by their authors' recipe, cut short; then refits. CPU seconds."""
+    engine, rng = (
+        Engine.of(RunSettings(device=options.get("device", "cpu"))),
+        np.random.default_rng(0),
+    )
+    method = C2ST(epochs=30, lr=5e-4, min_batches=9)
+    questions = [
+        pose(*Blob().draw(180, rng), method, CompareSettings(seed=seed), engine, scale=False)
+        for seed in range(10)
+    ]
+    with threadpool_limits(1):
+        together = seconds(lambda: method.trained_on_each(questions), 3, time.process_time)
+        apart = seconds(lambda: list(map(method.trained_on, questions)), 3, time.process_time)
+    yield _ratio("c2st, ten repeats in a stack", together, "one at a time", apart)
+
+    data, masks = questions[0].data, questions[0].deals.masks(slice(40))
+    refit = warm_started(fitted(VAE((50, 50), 2, epochs=5), data, engine), data, engine, 50)
+    with threadpool_limits(1):
+        together = seconds(lambda: refit(masks), 3, time.process_time)
+        apart = seconds(lambda: list(map(refit, masks.split(1))), 1, time.process_time)
+    yield _ratio("40 refits of a VAE in a stack", together, "one at a time", apart)
+
+
 def fuse(options: Row) -> Iterator[Row]:
     p, q = _samples(1000)
     ours, peer = (
@@ -172,6 +205,7 @@ SPEED = {
     "gmm": gmm,
     "kernels": kernels,
     "refits": refits,
+    "stacks": stacks,
     "fuse": fuse,
     "scale": scale,
     "workers": workers,

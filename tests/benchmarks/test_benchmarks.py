@@ -2,6 +2,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -50,7 +51,7 @@ def test_missing_data_says_what_to_put_where(name, monkeypatch):
         config.build("data", name)[0].prepare(Engine())
 
 
-@pytest.mark.parametrize("name", sorted(set(config.names("data")) - {"cifar10-1"}))
+@pytest.mark.parametrize("name", sorted(set(config.names("data")) - {"cifar10-1", "files"}))
 def test_every_source_draws(name, real_data, rng, monkeypatch):
     monkeypatch.setattr("lightning_rdiv.benchmarks.mnist.GENERATED", 20)
     cheap = {
@@ -64,12 +65,12 @@ def test_every_source_draws(name, real_data, rng, monkeypatch):
     assert len(p) == 10
 
 
-def test_the_gan_learns_the_brightness():
-    dark = np.zeros((64, 1, 32, 32), np.uint8)
-    assert (
-        dcgan.generate_like(dark, 8, 15, Engine()).mean()
-        < dcgan.generate_like(dark + 255, 8, 15, Engine()).mean()
-    )
+def test_the_gan_leaves_black_what_is_always_black(rng):
+    real = np.zeros((64, 1, 32, 32), np.uint8)
+    real[..., 8:24, 8:24] = rng.integers(100, 200, (64, 1, 1, 1))
+    fake = dcgan.generate_like(real, 50, 3, Engine(), width=8)
+    assert not fake[real[:50] == 0].any()
+    assert 100 < fake[real[:50] > 0].mean() < 200
 
 
 def test_cached_arrays_are_made_once():
@@ -78,8 +79,13 @@ def test_cached_arrays_are_made_once():
     )
 
 
-def test_cifar10n_in_its_original_format(monkeypatch):
+def test_cifar10n_in_its_original_format_and_only_in_the_order_of_the_pictures(monkeypatch):
     monkeypatch.setenv("RDIV_DATA_DIR", ".")
     Path("cifar10").mkdir()
-    torch.save({"worse_label": np.array([3, 1])}, "cifar10/CIFAR-10_human.pt")
+    labels = {"clean_label": np.array([3, 2]), "worse_label": np.array([3, 1])}
+    torch.save(labels, "cifar10/CIFAR-10_human.pt")
+    pd.DataFrame({"label": [3, 2]}).to_parquet("cifar10/train.parquet")
     assert labelled.cifar10n_labels("worse_label").tolist() == [3, 1]
+    pd.DataFrame({"label": [2, 3]}).to_parquet("cifar10/train.parquet")
+    with pytest.raises(InputError, match="not in one order"):
+        labelled.cifar10n_labels("worse_label")

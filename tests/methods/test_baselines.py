@@ -4,12 +4,13 @@ import pytest
 import torch
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import logsumexp
-from scipy.stats import multivariate_normal
+from scipy.stats import ks_2samp, multivariate_normal
 from support import assert_level
 
 from lightning_rdiv import compare, config
 from lightning_rdiv.hypotheses import fitting
 from lightning_rdiv.methods.c2st import Discriminator
+from lightning_rdiv.methods.mmd import GaussianKernel
 
 METHODS = config.names("method")
 
@@ -135,3 +136,19 @@ def test_a_learned_method_tests_on_other_groups_than_it_trained_on(monkeypatch):
     compare(table[:30], table[30:], {"name": "c2sts-s", "epochs": 1}, group="who")
     assert len(seen["training_step"]) == len(seen["statistics"]) == 10
     assert not seen["training_step"] & seen["statistics"]
+
+
+@pytest.mark.parametrize("decimals", [0, 6])
+def test_ks_is_scipys_largest_distance(decimals, rng):
+    p, q = rng.normal(size=(40, 3)).round(decimals), rng.normal(0.4, size=(55, 3)).round(decimals)
+    assert compare(p, q, "ks").statistic == pytest.approx(ks_2samp(p, q).statistic.max())
+
+
+def test_a_learnt_kernel_is_never_dead(rng):
+    """With the same rows twice, the criterion is below zero at every width that sees anything."""
+    p = torch.tensor(rng.normal(size=(30, 5))).float()
+    kernel = GaussianKernel(p, p.roll(1, 0), lr=0.1)
+    distances = torch.cdist(p, p).square().fill_diagonal_(torch.inf)
+    for _ in range(2):
+        assert kernel.kernel([distances]).amax(1).median() > 0.01
+        kernel.log_rate.data += 20  # As training may push it.
