@@ -15,10 +15,9 @@ import pyarrow.compute as pc
 from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError, listing
 from lightning_rdiv.notices import Minor
+from lightning_rdiv.readers.joining import typed_column
 from lightning_rdiv.readers.parts import Part, Positions, numbers
 from lightning_rdiv.readers.sample import Sample
-
-ROWS_AT_ONCE = 2**17
 
 _HUGGING_FACE_ROWS = 2**12
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__")
@@ -29,6 +28,9 @@ def frame_parts(source: Any, name: str) -> Iterator[Part] | None:
     """`None` if `source` is no such table."""
     like = Sample(name, pd.DataFrame())
     if is_hugging_face(source):
+        shown = getattr(source, "format", None)
+        if shown and shown["columns"] and not shown["output_all_columns"]:
+            source = source.select_columns(shown["columns"])
         batches = source.with_format("arrow").iter(_HUGGING_FACE_ROWS)
         if source.features is not None:
             metadata = source.features.arrow_schema.metadata
@@ -65,6 +67,7 @@ def arrow_parts(
     start = 0
     for batch in batches:
         table = _tidied(pa.table(batch), start, total)
+        limits.require_columns(like.name, table.num_columns)
         names = pd.Index(table.column_names)
         if names.has_duplicates:
             repeated = listing(names[names.duplicated()])
@@ -74,7 +77,7 @@ def arrow_parts(
 
 
 def _load(table: pa.Table, like: Sample, start: int, positions: Positions) -> Sample:
-    frame = to_frame(taken(table, positions))
+    frame = to_frame(table[positions] if isinstance(positions, slice) else table.take(positions))
     frame.index = pd.Index(numbers(positions, start))
     notices = [
         Minor(f"In {like.name}, {column!r} numbers the classes {listing(names)} from 0.")
@@ -83,13 +86,8 @@ def _load(table: pa.Table, like: Sample, start: int, positions: Positions) -> Sa
     return replace(like, table=frame, notices=[*like.notices, *notices])
 
 
-def taken(table: pa.Table, positions: Positions) -> pa.Table:
-    return table[positions] if isinstance(positions, slice) else table.take(positions)
-
-
 def to_frame(table: pa.Table) -> pd.DataFrame:
     """The dtypes that pandas would give, except that a gap does not turn integers into floats."""
-    limits.require_columns("The table", table.num_columns)
     frame = table.to_pandas(use_threads=False, split_blocks=True)
     frame.columns = table.column_names
     for name, column in zip(table.column_names, table.columns, strict=True):
@@ -97,12 +95,25 @@ def to_frame(table: pa.Table) -> pd.DataFrame:
         if exact and column.null_count and isinstance(frame[name].dtype, np.dtype):
             filled = pc.fill_null(column, pa.scalar(0).cast(column.type)).to_numpy()
             frame[name] = pd.Series(pd.array(filled)).mask(column.is_null().to_numpy())
+        elif pa.types.is_interval(column.type):
+            frame[name] = pd.to_timedelta([_duration(cell) for cell in column.to_pylist()])
+        elif _library(column.type) == "datasets":  # Its arrays have a dtype that few calls take.
+            frame[name] = typed_column(list(frame[name].array))
     # Parquet keeps categories of numbers as plain numbers, and says so only in its metadata.
     described = (table.schema.pandas_metadata or {}).get("columns", [])
     coded = [entry["field_name"] for entry in described if entry["pandas_type"] == "categorical"]
     for name in {*coded, *_class_labels(table.schema)} & set(frame.columns):
         frame[name] = frame[name].astype("category")
     return frame
+
+
+def _duration(interval: pa.MonthDayNano | None) -> pd.Timedelta | None:
+    """SQL's intervals count a month as 30 days."""
+    if interval is None:
+        return None
+    return pd.Timedelta(days=30 * interval.months + interval.days) + pd.Timedelta(
+        interval.nanoseconds
+    )
 
 
 def _tidied(table: pa.Table, start: int, total: int | None) -> pa.Table:

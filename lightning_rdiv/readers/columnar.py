@@ -10,11 +10,12 @@ import pyarrow.dataset
 import pyarrow.parquet
 
 from lightning_rdiv import limits
-from lightning_rdiv.readers.arrow import ROWS_AT_ONCE, arrow_parts
+from lightning_rdiv.readers.arrow import arrow_parts
 from lightning_rdiv.readers.parts import Part
 from lightning_rdiv.readers.sample import Sample
 from lightning_rdiv.settings import ReadSettings
 
+_ROWS_AT_ONCE = 2**17
 _BYTES_AT_ONCE = 2**25
 _TEXT_TYPES = (pa.string(), pa.large_string(), pa.binary(), pa.large_binary())
 
@@ -41,7 +42,7 @@ def parquet_parts(path: Path, options: ReadSettings) -> Iterator[Part]:
                 buffer_size=2**20,
                 pre_buffer=False,
             )
-            for batch in file.iter_batches(min(max(1, rows), ROWS_AT_ONCE), use_threads=False):
+            for batch in file.iter_batches(min(max(1, rows), _ROWS_AT_ONCE), use_threads=False):
                 yield from _spelt_out(batch, schema)
 
         yield from arrow_parts(batches(), Sample(str(path), pd.DataFrame()), metadata.num_rows)

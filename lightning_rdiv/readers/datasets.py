@@ -24,19 +24,19 @@ _ROWS_AT_ONCE = 256
 
 def dataset_items(dataset: Any) -> Iterator[tuple[Any, ...]]:
     """The rows of a Dataset or DataLoader as `(x,)` or `(x, y)`, for a torch model."""
-    for row in _rows(_unwrapped(dataset)):
+    for row in _rows(dataset):
         yield _pair(_inputs_and_label(row) if isinstance(row, Mapping) else row)
 
 
 def dataset_parts(source: Any, name: str) -> Iterator[Part]:
-    source = _unwrapped(source)
-    if _is_indexed(source):
+    if indexed := _indexed(source):
+        dataset, given = indexed
 
         def load(positions: Positions) -> Sample:
-            wanted = numbers(positions)
-            return _sample((source[int(i)] for i in wanted), pd.Index(wanted), name)
+            wanted = pd.Index(given)[positions]
+            return _sample((dataset[int(i)] for i in wanted), wanted, name)
 
-        yield Part(len(source), load)
+        yield Part(len(given), load)
         return
     rows, start = _rows(source), 0
     while batch := list(islice(rows, _ROWS_AT_ONCE)):
@@ -84,6 +84,8 @@ def _arrays(row: Any, name: str) -> tuple[np.ndarray, ...]:
 
 
 def _pair(row: Any) -> tuple[Any, ...]:
+    if isinstance(row, list) and len(row) > 2 and all(isinstance(v, int | float) for v in row):
+        return (np.array(row),)
     x, *y = row[:2] if isinstance(row, tuple | list) else (row,)
     if isinstance(x, Image.Image):
         x = np.array(ImageOps.exif_transpose(x))
@@ -104,39 +106,41 @@ def _inputs_and_label(row: Mapping[Any, Any]) -> tuple[Any, ...]:
     return (torch.tensor(x) if isinstance(x, list) else x, *(row[key] for key in labels))
 
 
-def _unwrapped(source: Any) -> Any:
-    """A loader that only shuffles and stacks gives way to its Dataset, whose rows have numbers."""
-    if not isinstance(source, data.DataLoader) or source.collate_fn is not data.default_collate:
-        return source
-    sampler = source.sampler
-    every_row = type(sampler) is data.SequentialSampler or (
-        type(sampler) is data.RandomSampler and not sampler.replacement
-    )
-    plain = every_row and source.batch_size is not None and not source.drop_last
-    if plain and len(sampler) == len(source.dataset):  # type: ignore[arg-type]
-        return source.dataset
-    return source
+def _only_stacks(source: Any) -> bool:
+    """Such a loader is read through its Dataset, whose rows have numbers and their own types."""
+    batched = isinstance(source, data.DataLoader) and source.batch_sampler is not None
+    return batched and source.collate_fn is data.default_collate
 
 
-def _is_indexed(source: Any) -> bool:
-    streamed = isinstance(source, data.DataLoader | data.IterableDataset)
-    return not streamed and hasattr(source, "__len__")
+def _indexed(source: Any) -> tuple[Any, np.ndarray | range] | None:
+    """The Dataset, and which of its rows `source` gives. `None` if they only come as a stream."""
+    dataset = source.dataset if _only_stacks(source) else source
+    if isinstance(dataset, data.DataLoader | data.IterableDataset):
+        return None
+    if dataset is not source:
+        return dataset, np.sort([int(i) for batch in source.batch_sampler for i in batch])
+    return (dataset, range(len(dataset))) if hasattr(dataset, "__len__") else None
 
 
 def _rows(source: Any) -> Iterator[Any]:
-    if _is_indexed(source):
-        return (source[i] for i in range(len(source)))
+    if indexed := _indexed(source):
+        dataset, wanted = indexed
+        return (dataset[int(i)] for i in wanted)
+    if _only_stacks(source):
+        return iter(source.dataset)
     if isinstance(source, data.DataLoader) and source.batch_sampler is not None:
         return (row for batch in source for row in _unstacked(batch))
     return iter(source)
 
 
 def _unstacked(batch: Any) -> list[Any]:
-    """The rows that a loader stacked."""
+    """The rows of a batch that the user's own `collate_fn` made."""
     if isinstance(batch, Mapping):
         columns = (_unstacked(column) for column in batch.values())
         return [dict(zip(batch, cells, strict=True)) for cells in zip(*columns, strict=True)]
-    stacked = torch.Tensor | np.ndarray | Mapping
-    if isinstance(batch, tuple | list) and any(isinstance(part, stacked) for part in batch):
-        return list(zip(*map(_unstacked, batch), strict=True))
+    if isinstance(batch, tuple | list):
+        shapes = {getattr(part, "shape", None) for part in batch}
+        # A list of like things is a list of rows; anything else is (inputs, labels).
+        if (isinstance(batch, tuple) and shapes != {None}) or len(shapes) > 1:
+            return list(zip(*map(_unstacked, batch), strict=True))
     return list(batch)

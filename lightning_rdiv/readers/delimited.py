@@ -69,6 +69,11 @@ def _layout(path: Path, options: ReadSettings) -> tuple[Dialect, Header, int]:
     if not any("".join(row).strip() for row in rows):
         raise InputError(f"{path} has no rows.")
     header = find_header(rows, str(path), options, "column")
+    words = {len(line.split()) for line in head if line.strip()}
+    if len(header.names) == 1 and options.delimiter is None and len(words) == 1 and words != {1}:
+        header.notices.append(
+            f"Read {path} as one column. If spaces separate its cells, set read.delimiter=' '."
+        )
     return dialect, header, skip + ends[header.start]
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from lightning_rdiv import limits
-from lightning_rdiv.readers.header import Row, usual_width
+from lightning_rdiv.readers.header import BLANKS, Row, usual_width
 from lightning_rdiv.settings import ReadSettings
 
 NO_DELIMITER = "\x1f"
@@ -22,11 +22,12 @@ class Dialect:
     delimiter: str
     padded: bool = False  # spaces after a delimiter are layout
     quotes: str = "doubled"  # a quote within quotes is doubled or escaped; or there are "none"
+    quote: str = '"'
 
     @property
     def is_plain(self) -> bool:
         """Whether Arrow's parser can read it."""
-        return len(self.delimiter.encode()) == 1 and not self.padded and self.quotes == "doubled"
+        return len(self.delimiter.encode()) == 1 and self == Dialect(self.delimiter)
 
     def reader(self, lines: Iterable[str]) -> Any:
         """A strict parser: a quote that is left open is an error, and does not swallow rows."""
@@ -40,6 +41,7 @@ class Dialect:
         return csv.reader(
             lines,
             delimiter=delimiter,
+            quotechar=self.quote,
             skipinitialspace=self.padded,
             escapechar="\\" if self.quotes == "escaped" else None,
             quoting=csv.QUOTE_NONE if self.quotes == "none" else csv.QUOTE_MINIMAL,
@@ -71,6 +73,9 @@ def find_dialect(head: list[str], options: ReadSettings) -> Dialect:
 def _candidates(delimiters: list[str], text: str) -> Iterator[Dialect]:
     """In the order in which they win a tie."""
     for delimiter in (delimiter for delimiter in delimiters if delimiter in text):
+        # An apostrophe is a quote only where it surrounds every name in the first line.
+        if re.match(rf"'[^'\n]*'({re.escape(delimiter)} ?'[^'\n]*')+\n", text):
+            yield Dialect(delimiter, True, quote="'")
         if delimiter == " ":
             paddings = [True, False] if re.search(r"(?m)^ | $|  |\t", text) else [False]
         else:
@@ -107,10 +112,11 @@ def _spaces_separate(rows: list[Row], regular: list[Row], head: list[str]) -> bo
     if '" "' in head[0]:
         return True
     numeric = sum(
-        all(_NUMBER.fullmatch(cell) for cell in column if cell)
+        all(_NUMBER.fullmatch(cell) or cell in BLANKS for cell in column)
         for column in zip(*body, strict=True)
     )
-    return numeric > 1 or (numeric == 1 and len(regular) == len(rows))
+    has_unit = len(body[0]) == 2 and len({row[1] for row in body}) == 1
+    return numeric > 1 or (numeric == 1 and len(regular) == len(rows) and not has_unit)
 
 
 def _is_one_column_of_numbers(head: list[str], options: ReadSettings) -> bool:

@@ -16,6 +16,9 @@ BLANKS = ("", "?", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NULL", "null")
 """Cells that say nothing about whether their column holds numbers."""
 
 _FIGURES = re.compile(r"\W{0,3}\d[\d\W]*+(?:(?:[eE]|(?<=\d)T)[\d\W]++Z?)?|(?i:-?inf|true|false)")
+_SPAN = re.compile(r"\d[-/]\d")  # as in a date, or ages 10-19
+_WHOLE = re.compile(r"-?\d+")
+_YEAR = re.compile(r"(19|20)\d\d")
 _MADE_UP = re.compile(r"(column|Unnamed: )\d+")
 
 
@@ -43,7 +46,7 @@ def find_header(rows: list[Row], name: str, options: ReadSettings, filler: str) 
 
     cells = _aligned([cell.strip() for cell in first], body, width)
     used = [i for i in range(width) if any(row[i].strip() for row in body)]
-    nameless = [i for i in used if not cells[i]]
+    nameless = [i for i in used if i < len(cells) and not cells[i]]
     if options.header is None and len(nameless) > max(1, len(used) / 2):
         raise InputError(
             f"The first row of {name} does not look like column names. Skip title rows with "
@@ -92,7 +95,9 @@ def _top(rows: list[Row], width: int, options: ReadSettings) -> int:
     above = [i for i in filled if i < regular[0]]
     if above and options.header is not False and not is_header(regular[0]):
         candidate = rows[above[-1]]
-        if len(candidate) >= width - 1 and not candidate[0].startswith("#"):
+        body = [rows[i] for i in regular]
+        lacks_one = len(candidate) == width - 1 and (_ends_empty(body) or _has_row_names(body))
+        if (lacks_one or len(candidate) > width) and not candidate[0].startswith("#"):
             return above[-1]
     return regular[0]
 
@@ -108,23 +113,43 @@ def _names_columns(first: Row, body: list[Row], options: ReadSettings) -> bool |
             continue
         recurring.append(cell in below)
         if 2 * sum(map(_is_figure, below)) > len(below):
-            if not _is_figure(cell) and cell not in below:
+            spans = _SPAN.search(cell) and not any(map(_SPAN.search, below))
+            if spans or not (_is_figure(cell) or cell in below):
                 return True
-            whole = sum(value.lstrip("-").isdigit() for value in below)
-            over_numbers.append(cell.isdigit() and not whole and len(below) >= 10)
-    if over_numbers:  # Years or positions can name columns of fractions.
+            over_numbers.append(_stands_out(cell, below))
+    if over_numbers:
         counts = [cell for cell in first if cell] == [str(i) for i in range(_filled(first))]
-        return (len(over_numbers) > 1 and all(over_numbers)) or (counts and _filled(first) > 3)
+        if counts and (len(first) > 2 or not first[0]):  # pandas numbers nameless columns.
+            return True
+        return all(over_numbers) and (counts or len(over_numbers) > 1)
     return False if len(recurring) > 1 and all(recurring) else None
+
+
+def _stands_out(cell: str, below: list[str]) -> bool:
+    """A whole number above fractions, or a year above other numbers, may be a name."""
+    kind = _YEAR if _YEAR.fullmatch(cell) else _WHOLE
+    return len(below) >= 10 and bool(kind.fullmatch(cell)) and not any(map(kind.fullmatch, below))
+
+
+def _ends_empty(body: list[Row]) -> bool:
+    return not any(row[-1].strip() for row in body)
+
+
+def _has_row_names(body: list[Row]) -> bool:
+    """A single name over two columns may be a title too, so there they must be numbers."""
+    names = [row[0] for row in body]
+    return len(set(names)) == len(names) and (len(body[0]) > 2 or all(map(str.isdigit, names)))
 
 
 def _aligned(cells: Row, body: list[Row], width: int) -> Row:
     """A header over the cells that it names."""
-    if len(cells) == width - 1 and any(row[-1].strip() for row in body):
+    if len(cells) == width - 1 and _ends_empty(body):
+        return [*cells, ""]
+    if len(cells) == width - 1 and _has_row_names(body):
         return ["", *cells]  # R writes no name over its row names.
     while len(cells) > width and not cells[-1]:
         cells = cells[:-1]
-    return cells + [""] * (width - len(cells))
+    return cells
 
 
 def _distinct(names: list[str]) -> list[str]:

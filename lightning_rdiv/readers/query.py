@@ -97,6 +97,7 @@ class _Data:
             self.like.notices += first.notices
             self.like.from_text |= first.from_text
             self.like.named, self.like.target = first.named, first.target
+            self.like.from_array = first.from_array
             for column, cells in zip(self.columns, table.columns, strict=True):
                 kind = self._kind_of_text(column, cells) if first.from_text else cells.type
                 kinds.setdefault(column, set()).add(kind)

@@ -4,11 +4,13 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 import torch
 
 from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError, listing
 from lightning_rdiv.readers.arrays import as_array
+from lightning_rdiv.readers.arrow import to_frame
 from lightning_rdiv.readers.joining import typed_column
 from lightning_rdiv.readers.parts import Part, Positions, numbers, part_of
 from lightning_rdiv.readers.sample import Sample
@@ -59,6 +61,10 @@ def _column(values: Any, what: str) -> pd.Series:
         return pd.Series(values).reset_index(drop=True)
     if isinstance(values, list | tuple):
         return typed_column([_cell(value) for value in values])
+    if isinstance(values, pa.Array):
+        values = pa.chunked_array([values])
+    if hasattr(values, "__arrow_c_stream__"):
+        return to_frame(pa.table({"cells": pa.chunked_array(values)}))["cells"]
     array = as_array(values, what)
     if not array.ndim:
         raise InputError(f"{what} is a single value. It needs one for each row.")

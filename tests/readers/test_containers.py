@@ -16,7 +16,7 @@ import pyarrow.parquet
 import pytest
 import torch
 from PIL import Image
-from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset
+from torch.utils.data import DataLoader, Dataset, IterableDataset, TensorDataset, default_collate
 
 from lightning_rdiv import InputError, compare
 from lightning_rdiv.readers import text
@@ -152,7 +152,13 @@ def test_long_integers_beside_gaps_are_not_rounded():
     ids = [2**62 + 1, None, 2**62 + 2]
     Path("a.jsonl").write_text("\n".join(json.dumps({"id": i} if i else {}) for i in ids))
     pyarrow.parquet.write_table(pa.table({"id": ids}), "a.parquet", row_group_size=1)
-    for source in ("a.jsonl", "a.parquet", {"id": ids}, pa.table({"id": ids}).to_reader(1)):
+    for source in (
+        "a.jsonl",
+        "a.parquet",
+        {"id": ids},
+        {"id": pa.array(ids)},
+        pa.table({"id": ids}).to_reader(1),
+    ):
         assert read(source).table["id"].to_numpy(object, na_value=None).tolist() == ids
 
 
@@ -233,7 +239,20 @@ def test_a_loader_gives_its_rows_and_leaves_the_generator_alone(layout):
 
 def test_a_loader_that_picks_rows_gives_only_those():
     loader = DataLoader(TensorDataset(torch.arange(12.0)), 2, sampler=[5, 7, 9])
-    assert read(loader).table["0"].tolist() == [5, 7, 9]
+    table = read(loader).table
+    assert table["0"].tolist() == table.index.tolist() == [5, 7, 9]
+
+
+@pytest.mark.parametrize("collate", [list, lambda rows: tuple(default_collate(rows))])
+def test_a_loader_with_its_own_collate_function(collate):
+    x, y = torch.arange(10.0).reshape(5, 2), torch.arange(5)
+    table = read(DataLoader(TensorDataset(x, y), 2, collate_fn=collate)).table
+    assert table.to_numpy().tolist() == torch.column_stack([x, y]).tolist()
+
+
+def test_sql_intervals_are_durations():
+    relation = duckdb.connect().sql("SELECT unnest([INTERVAL '1 day 2 seconds', NULL]) AS wait")
+    assert read(relation).table["wait"].tolist() == [pd.Timedelta(days=1, seconds=2), pd.NaT]
 
 
 @pytest.mark.parametrize("wrap", [Rows, Stream, lambda rows: DataLoader(Stream(rows), 2)])
