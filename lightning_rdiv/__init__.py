@@ -3,7 +3,7 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 __all__ = [
     "Audit",
     "Comparison",
@@ -11,6 +11,7 @@ __all__ = [
     "InputError",
     "Method",
     "Outcome",
+    "Schema",
     "Source",
     "audit_labels",
     "bounds",
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
     from lightning_rdiv.hypotheses.loading import load_model
     from lightning_rdiv.methods.base import Method, Outcome
     from lightning_rdiv.results import Audit, Comparison
+    from lightning_rdiv.schema.roles import Schema
     from lightning_rdiv.stats import bounds
 
 # Names load on first use, so that `rdiv --help` does not wait for torch.
@@ -36,6 +38,7 @@ _HOMES = {
     "InputError": "errors",
     "Method": "methods.base",
     "Outcome": "methods.base",
+    "Schema": "schema.roles",
     "Source": "benchmarks.source",
     "audit_labels": "api",
     "compare": "api",

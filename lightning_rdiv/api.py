@@ -1,37 +1,40 @@
 """The two library calls. They print nothing, write nothing and leave global random state alone."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from typing import Any
 
-from lightning_rdiv import config
 from lightning_rdiv.jobs.compare import run_comparison
+from lightning_rdiv.jobs.options import Column, Columns, settings_from
 from lightning_rdiv.results import Audit, Comparison
-from lightning_rdiv.settings import CompareSettings, DataSettings, ReadSettings, TrainerSettings
-
-Column = str | int
+from lightning_rdiv.settings import AuditSettings, CompareSettings, DataSettings
 
 
 def compare(
     p: Any,
     q: Any,
-    method: Any = "rdiv-fuse",
+    method: Any = CompareSettings.method,
     hypothesis: Any = None,
     target: Column | None = None,
-    alpha: float = 0.05,
-    permutations: int = 999,
-    seed: int = 0,
-    device: str = "auto",
-    ignore: Column | Iterable[Column] = (),
+    alpha: float = CompareSettings.alpha,
+    permutations: int = CompareSettings.permutations,
+    seed: int = DataSettings.seed,
+    device: str = DataSettings.device,
+    ignore: Columns = (),
     group: Column | None = None,
     folds: int | None = None,
     refit: bool = False,
     trained: bool = False,
     tolerance: float | None = None,
     *,
-    keep: Column | Iterable[Column] = (),
-    features: str = "pixels",
-    task: str = "auto",
-    loss: str = "auto",
+    keep: Columns = (),
+    schema: Any = None,
+    features: Any = DataSettings.features,
+    about: str | None = None,
+    min_size: float | None = None,
+    prediction: Columns | None = None,
+    metric: str | None = None,
+    task: str = CompareSettings.task,
+    loss: str = CompareSettings.loss,
     read: Mapping[str, Any] | None = None,
     trainer: Mapping[str, Any] | None = None,
 ) -> Comparison:
@@ -58,6 +61,13 @@ def compare(
             That test is approximate.
         keep: Columns to use although they look like a row number, an id or a date.
         features: `resnet18` describes pictures by a pretrained network's features.
+        schema: Overrides the roles that are guessed: a `Schema`, a mapping such as
+            `{"zip": "category"}`, or a YAML file.
+        about: `data` looks for any change, and `model` for one that the hypothesis notices. `None`
+            means `model` if there are labels or a hypothesis.
+        min_size: Reject only if more than this share of the rows surely differs.
+        prediction: The column, or one for each class, that holds a model's logged outputs.
+        metric: What `tolerance` is about, such as `accuracy` or `recall`.
         task: `classification` or `regression`, if the labels' type misleads.
         loss: `log` or `error` for classes; `squared` or `absolute` for numbers.
         read: How to read files, as in `{"decimal": ","}`.
@@ -66,38 +76,23 @@ def compare(
     Raises:
         InputError: A `ValueError` that says what is wrong with the data or the settings.
     """
-    settings = CompareSettings(
-        method=method,
-        hypothesis=hypothesis,
-        alpha=alpha,
-        permutations=permutations,
-        seed=seed,
-        device=device,
-        folds=folds,
-        refit=refit,
-        trained=trained,
-        tolerance=tolerance,
-        features=features,
-        task=task,
-        loss=loss,
-        **_shared(target, group, ignore, keep, read, trainer),
-    )
-    return run_comparison(p, q, settings)
+    return run_comparison(p, q, settings_from(CompareSettings, locals()))
 
 
 def audit_labels(
     x: Any,
     y: Any = None,
     hypothesis: Any = None,
-    seed: int = 0,
+    seed: int = DataSettings.seed,
     *,
     target: Column | None = None,
-    ignore: Column | Iterable[Column] = (),
-    keep: Column | Iterable[Column] = (),
+    ignore: Columns = (),
+    keep: Columns = (),
+    schema: Any = None,
     group: Column | None = None,
     folds: int | None = None,
-    features: str = "pixels",
-    device: str = "auto",
+    features: Any = DataSettings.features,
+    device: str = DataSettings.device,
     read: Mapping[str, Any] | None = None,
     trainer: Mapping[str, Any] | None = None,
 ) -> Audit:
@@ -109,35 +104,4 @@ def audit_labels(
     """
     from lightning_rdiv.jobs.audit import run_audit  # Keeps scikit-learn's import off `compare`.
 
-    settings = DataSettings(
-        hypothesis=hypothesis,
-        seed=seed,
-        device=device,
-        folds=folds,
-        features=features,
-        **_shared(target, group, ignore, keep, read, trainer),
-    )
-    return run_audit(x if y is None else (x, y), settings)
-
-
-def _shared(
-    target: Column | None,
-    group: Column | None,
-    ignore: Column | Iterable[Column],
-    keep: Column | Iterable[Column],
-    read: Mapping[str, Any] | None,
-    trainer: Mapping[str, Any] | None,
-) -> dict[str, Any]:
-    def names(columns: Column | Iterable[Column]) -> list[str]:
-        return [str(columns)] if isinstance(columns, str | int) else [str(name) for name in columns]
-
-    return {
-        "target": None if target is None else str(target),
-        "group": None if group is None else str(group),
-        "ignore": names(ignore),
-        "keep": names(keep),
-        "read": config.structure(ReadSettings, read, "read.") if read else ReadSettings(),
-        "trainer": config.structure(TrainerSettings, trainer, "trainer.")
-        if trainer
-        else TrainerSettings(),
-    }
+    return run_audit(x if y is None else (x, y), settings_from(AuditSettings, locals()))

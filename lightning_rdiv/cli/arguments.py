@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_rdiv import __version__
+from lightning_rdiv.settings import AuditSettings, CompareSettings, DataSettings
+from lightning_rdiv.settings.flags import flags_of
 
 OVERRIDES = "config keys to set, as in alpha=0.01 or tracking.enabled=false"
 
@@ -27,23 +29,8 @@ def parse(argv: Sequence[str]) -> Namespace:
         metavar="A B [key=value]",
         help=f"two files or image folders, then {OVERRIDES}",
     )
-    compare.add_argument("--split-by", metavar="COL[=X,Y]", help="compare two parts of one file")
-    _data_options(compare)
-    compare.add_argument(
-        "--method", metavar="M", help="rdiv-fuse (the default), rdiv, mmd-fuse, mmd-d, ..."
-    )
-    compare.add_argument(
-        "--model",
-        metavar="FILE",
-        help="a trained model to score as it is; valid only on rows it was not trained on. "
-        "Loading runs its code",
-    )
-    compare.add_argument(
-        "--tolerance",
-        type=float,
-        metavar="X",
-        help="ask whether the risk on B is higher by more than X",
-    )
+    _flags(compare, CompareSettings)
+    _outputs(compare)
     compare.add_argument(
         "--fail-on-shift", action="store_true", help="exit with status 3 on a rejection"
     )
@@ -58,7 +45,14 @@ def parse(argv: Sequence[str]) -> Namespace:
     audit.add_argument(
         "--out", type=Path, required=True, metavar="FILE.csv", help="every row, most suspect first"
     )
-    _data_options(audit)
+    _flags(audit, AuditSettings)
+    _outputs(audit)
+
+    schema = command("schema", "Print what each column is taken for, as YAML for --schema.")
+    schema.add_argument(
+        "words", nargs="*", metavar="FILE... [key=value]", help=f"data, then {OVERRIDES}"
+    )
+    _flags(schema, DataSettings)
 
     for name, text, words in (
         ("run", "Run an experiment.", "key=value"),
@@ -92,29 +86,12 @@ def parse(argv: Sequence[str]) -> Namespace:
     return arguments
 
 
-def _data_options(parser: ArgumentParser) -> None:
-    parser.add_argument(
-        "--target", metavar="COL", help="the label column; `label` for a folder's subfolders"
-    )
-    parser.add_argument(
-        "--ignore", action="append", metavar="COL", help="leave out a column; repeat for more"
-    )
-    parser.add_argument(
-        "--keep",
-        action="append",
-        metavar="COL",
-        help="use a column that looks like an id or a date",
-    )
-    parser.add_argument(
-        "--group", metavar="COL", help="rows with one value here depend on each other"
-    )
-    parser.add_argument(
-        "--hypothesis", metavar="H", help="kde, gmm, vae, linear, mlp, cnn, resnet18 or a YAML file"
-    )
-    parser.add_argument(
-        "--features", choices=("pixels", "resnet18"), help="how pictures are described"
-    )
-    parser.add_argument("--seed", type=int, metavar="N")
+def _flags(parser: ArgumentParser, settings: type) -> None:
+    for name, options in flags_of(settings).items():
+        parser.add_argument(f"--{name.replace('_', '-')}", **options)
+
+
+def _outputs(parser: ArgumentParser) -> None:
     parser.add_argument("--json", action="store_true", help="print the result as JSON")
     parser.add_argument(
         "--report", type=Path, metavar="FILE.html", help="write a self-contained report"

@@ -1,5 +1,7 @@
 """What `compare` and `audit` have in common."""
 
+import errno
+import glob
 import json
 import os
 import re
@@ -8,14 +10,21 @@ from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeVar
+from tempfile import TemporaryFile
+from typing import TYPE_CHECKING, TypeVar
 
 from lightning_rdiv import config
 from lightning_rdiv.errors import InputError
+from lightning_rdiv.runtime.files import write_atomically
 from lightning_rdiv.settings import DataSettings
+from lightning_rdiv.settings.flags import flags_of
 
 if TYPE_CHECKING:
     from lightning_rdiv.results import Audit, Comparison
+
+SHIFT_FOUND = 3
+# In YAML or OmegaConf, signs in these values would mean something else.
+VERBATIM = ("read.query", "read.sheet", "read.thousands")
 
 S = TypeVar("S", bound=DataSettings)
 
@@ -27,32 +36,55 @@ def read_arguments(arguments: Namespace, schema: type[S]) -> tuple[list[str], S]
         word for word in words if re.match(r"[A-Za-z_][\w.-]*=", word) and not os.path.exists(word)
     ]
 
-    def flags(*names: str) -> dict[str, Any]:
-        return {
-            name: value for name in names if (value := getattr(arguments, name, None)) is not None
-        }
+    pairs = dict(map(config.split_override, overrides))
+    verbatim = {key.removeprefix("read."): pairs.pop(key) for key in VERBATIM if key in pairs}
+    parsed = (f"{key}={value}" for key, value in pairs.items())
 
-    values = config.overlay({}, flags("method", "hypothesis"))
-    settings = config.structure(schema, config.override(values, config.parse_overrides(overrides)))
-    # Column names go around OmegaConf, which would read `${...}` in them.
-    settings = replace(
-        settings, **flags("target", "ignore", "keep", "group", "features", "seed", "tolerance")
-    )
+    flags = {name: getattr(arguments, name) for name in flags_of(schema)}
+    flags = {name: value for name, value in flags.items() if value is not None}
+    components = {name: flags.pop(name) for name in config.COMPONENT_GROUPS if name in flags}
+    values = config.override(config.overlay({}, components), config.parse_overrides(parsed))
+    # The other flags go around OmegaConf, which would read `${...}` in a column's name.
+    settings = config.structure(schema, values)
+    settings = replace(settings, **flags, read=replace(settings.read, **verbatim))
     return [word for word in words if word not in overrides], settings
 
 
-def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[str | None]) -> None:
-    """Fail before the work, and never write over an input."""
-    taken = {Path(path).expanduser().resolve() for path in inputs if path}
+def check_outputs(outputs: Sequence[Path | None], inputs: Sequence[object]) -> None:
+    """Fail before the work, and never write over an input, under any of its names."""
+    taken = [file for given in inputs if isinstance(given, str) for file in _files_of(given)]
     for path in filter(None, outputs):
-        if path.resolve() in taken:
+        if any(_same_file(path, other) for other in taken):
             raise InputError(
                 f"{path} is already an input or output of this command. Choose another name."
             )
         if path.is_dir():
             raise InputError(f"{path} is a folder. Name a file.")
-        taken.add(path.resolve())
-        path.parent.mkdir(parents=True, exist_ok=True)
+        _require_writable(path)
+        taken.append(path)
+
+
+def _files_of(given: str) -> list[Path]:
+    path = Path(given).expanduser()
+    if path.is_dir():
+        return [file for file in path.rglob("*") if file.suffix != ".html"]
+    return [path, *map(Path, glob.glob(str(path), recursive=True))]
+
+
+def _same_file(path: Path, other: Path) -> bool:
+    both = path.exists() and other.exists()
+    return path.samefile(other) if both else path.resolve() == other.resolve()
+
+
+def _require_writable(path: Path) -> None:
+    try:
+        if path.exists() and not os.access(path, os.W_OK):
+            raise PermissionError(errno.EACCES, "Permission denied")
+        if path.is_file() or not path.exists():
+            path.resolve().parent.mkdir(parents=True, exist_ok=True)
+            TemporaryFile(dir=path.resolve().parent).close()
+    except OSError as error:
+        raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 def show(result: "Audit | Comparison", summary: str, as_json: bool) -> None:
@@ -62,7 +94,7 @@ def show(result: "Audit | Comparison", summary: str, as_json: bool) -> None:
     sys.stdout.flush()
 
 
-def save(path: Path | None, text: str) -> None:
+def save(path: Path | None, text: str | bytes) -> None:
     if path is not None:
-        path.write_text(text, "utf-8")
+        write_atomically(path, text)
         print(f"Wrote {path}", file=sys.stderr)

@@ -10,11 +10,13 @@ import pytorch_lightning as pl
 import torch
 from torch import Tensor
 
-from lightning_rdiv.data.encoding import Layout, encode_labels, encode_table
-from lightning_rdiv.data.merged import Merged
+from lightning_rdiv.data.encoders.labels import LabelEncoder
+from lightning_rdiv.data.encoders.table import Layout, TableEncoder, unscaled
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.runtime.batches import Batches
+from lightning_rdiv.runtime.devices import placed
 from lightning_rdiv.runtime.seeding import derive, stream
+from lightning_rdiv.schema.merged import TypedRows
 from lightning_rdiv.stats.deals import Deals
 
 Rows = Tensor | slice
@@ -23,7 +25,7 @@ Rows = Tensor | slice
 class MergedDataModule(pl.LightningDataModule):
     """Shuffled, encoded rows, kept on the device. A batch is `x`, or `(x, y)` with labels.
 
-    It has no column for the side of a row, so that a fit cannot come to depend on it.
+    Nothing in it says which sample a row is from, or where it stood, so no fit can depend on that.
     """
 
     def __init__(
@@ -33,40 +35,65 @@ class MergedDataModule(pl.LightningDataModule):
         classes: np.ndarray | None = None,
         layout: Layout | None = None,
         seed: int = 0,
+        device: torch.device | None = None,
     ) -> None:
         super().__init__()
+        self.device = device or x.device  # Pictures that are too many for it stay on the host.
         self.x, self.y, self.classes, self.seed = x, y, classes, seed
         self.layout = layout or Layout.plain(x.shape[1])
         self.batch_size = 128
         self.groups: Tensor | None = None
-        self.source: Merged | None = None
-        self.row_ids = torch.arange(len(x), device=x.device)  # a subset's places in the whole
-        self.target: str | None = None  # the name of the labels
-        self.table: pd.DataFrame | None = None  # the columns in their own units and categories
-        self.positions = torch.arange(len(x), device=x.device)  # of each row in `source`
+        self.row_ids = torch.arange(len(x), device=self.device)  # a subset's places in the whole
+        # These describe the whole, also in a subset.
+        self.typed: TypedRows | None = None
+        self.cells: pd.DataFrame | None = None  # for an estimator that does its own encoding
+        self.encoder: TableEncoder | None = None
+        self.label_encoder: LabelEncoder | None = None
 
     @classmethod
     def encode(
-        cls, merged: Merged, seed: int, device: torch.device, classify: bool, scale: bool = True
+        cls, rows: TypedRows, seed: int, device: torch.device, classify: bool, scale: bool = True
     ) -> "MergedDataModule":
-        """Shuffle, then encode. With `scale` off, numbers stay as they were given."""
-        order = stream(seed, "shuffle").permutation(len(merged))
-        if merged.images is None:
-            x, layout = encode_table(merged, order, scale)
+        """Fit the encoders on shuffled rows. With `scale` off, numbers stay as they were given."""
+        encoder = layout = None
+        if rows.images is not None:
+            x = rows.images
+        elif scale:
+            encoder = TableEncoder().fit(rows)
+            x, layout = encoder.transform(rows), encoder.layout
         else:
-            x, layout = torch.from_numpy(merged.images[order]), None
-        y = classes = None
-        if merged.labels is not None:
-            y, classes = encode_labels(merged.labels, order, classify, centre=scale)
-        data = cls(x.to(device), y if y is None else y.to(device), classes, layout, seed)
-        data.source, data.positions = merged, torch.as_tensor(order, device=device)
-        data.target = None if merged.labels is None else str(merged.labels.name)
-        if merged.images is None:
-            kinds = dict.fromkeys(merged.text_columns, "category")
-            data.table = merged.inputs.iloc[order].reset_index(drop=True).astype(kinds)
-        if merged.groups is not None:
-            data.groups = torch.as_tensor(merged.groups[order], device=device)
+            x, layout = unscaled(rows)
+        stored = (
+            torch.as_tensor(x, device=device) if x.ndim == 2 else placed(torch.as_tensor(x), device)
+        )
+        data = cls(stored, layout=layout, seed=seed, device=device)
+        data.typed, data.encoder = rows, encoder
+        if rows.labels is not None:
+            labels = data.label_encoder = LabelEncoder(classify, centred=scale).fit(rows.labels)
+            data.y = torch.as_tensor(labels.transform(rows.labels), device=device)
+            data.classes = None if labels.classes is None else pd.Index(labels.classes).to_numpy()
+        if rows.groups is not None:
+            data.groups = torch.as_tensor(rows.groups, device=device)
         return data
+
+    @property
+    def table(self) -> pd.DataFrame | None:
+        """The columns of numbers and categories, in their own units and names."""
+        if self.typed is None or self.typed.images is not None:
+            return None
+        return self.own_rows(self.typed.inputs)
+
+    @property
+    def target(self) -> str | None:
+        """The name of the labels."""
+        labels = None if self.typed is None else self.typed.labels
+        return None if labels is None else str(labels.name)
+
+    def own_rows(self, whole: Any) -> Any:
+        """This subset's rows of a DataFrame or Series that has one for each row of the whole."""
+        rows = self.row_ids.cpu().numpy()
+        same = len(rows) == len(whole) and (np.diff(rows) == 1).all()
+        return whole if same else whole.take(rows).reset_index(drop=True)
 
     def __len__(self) -> int:
         return len(self.x)
@@ -77,8 +104,15 @@ class MergedDataModule(pl.LightningDataModule):
 
     def inputs(self, rows: Rows = slice(None)) -> Tensor:
         """Float inputs. Pictures are stored as uint8 where they came so, and scaled to 0-1 here."""
-        x = self.x[rows]
+        x = self._stored(rows).to(self.device)
         return x / 255 if x.dtype == torch.uint8 else x
+
+    def _stored(self, rows: Rows) -> Tensor:
+        return self.x[rows if isinstance(rows, slice) else rows.to(self.x.device)]
+
+    @property
+    def source(self) -> TypedRows | None:
+        return self.typed
 
     def batch(self, rows: Rows) -> Any:
         return self.inputs(rows) if self.y is None else (self.inputs(rows), self.y[rows])
@@ -89,11 +123,7 @@ class MergedDataModule(pl.LightningDataModule):
     def subset(self, rows: Rows, *purpose: object) -> "MergedDataModule":
         """Some of the rows, with a seed of their own for `purpose`."""
         part = copy(self)
-        part.x, part.positions, part.seed = (
-            self.x[rows],
-            self.positions[rows],
-            derive(self.seed, *purpose),
-        )
+        part.x, part.seed = self._stored(rows), derive(self.seed, *purpose)
         part.row_ids = self.row_ids[rows]
         part.y = None if self.y is None else self.y[rows]
         part.groups = None if self.groups is None else self.groups[rows]
@@ -105,21 +135,20 @@ class MergedDataModule(pl.LightningDataModule):
         other.x, other.layout = x, Layout.plain(x.shape[1])
         return other
 
-    def as_given(self) -> "MergedDataModule":
+    def unscaled(self) -> "MergedDataModule":
         """The same rows with numbers, labels included, as the user gave them."""
-        other, order = copy(self), self.positions.cpu().numpy()
-        if self.source is not None and not self.holds_images:
-            other.x = encode_table(self.source, order, scale=False)[0].to(self.x.device)
-        labels = None if self.source is None else self.source.labels
-        if labels is not None and labels.dtype.kind in "fiu":
-            y = torch.as_tensor(labels.to_numpy(np.float64)[order], device=self.x.device)
+        other, rows, device = copy(self), self.typed, self.device
+        if rows is not None and not self.holds_images:
+            other.x = torch.as_tensor(unscaled(rows)[0], device=device)[self.row_ids]
+        if rows is not None and rows.labels is not None and rows.labels.dtype.kind in "fiu":
+            y = torch.tensor(self.own_rows(rows.labels).to_numpy(float), device=device)
             other.y, other.classes = y.float() if self.classes is None else y.long(), None
         return other
 
     def folds(self, count: int) -> Iterator[tuple["MergedDataModule", Tensor]]:
         """Each fold's training data, and the rows held out from it. Groups stay whole."""
         if self.groups is None:
-            rank = torch.arange(len(self), device=self.x.device)
+            rank = torch.arange(len(self), device=self.device)
             if self.classes is not None and self.y is not None:  # Spread each class evenly.
                 rank = self.y.argsort(stable=True).argsort()
         else:

@@ -17,7 +17,6 @@ from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError, first_line, listing
 from lightning_rdiv.hypotheses.base import MAX_FIT_ROWS, Scores
 from lightning_rdiv.hypotheses.predictor import Predictor, labels_of, prediction_losses
-from lightning_rdiv.readers.reading import find_column
 from lightning_rdiv.runtime.engine import Engine
 
 SCORING_BATCH = 65_536
@@ -97,34 +96,22 @@ class Estimator(Predictor):
         y = labels_of(data).cpu().numpy()
         if data.classes is not None:
             return data.classes[y]
-        source = data.source
-        return (
-            y
-            if source is None or source.labels is None
-            else source.labels.to_numpy()[data.positions.cpu()]
-        )
+        if data.typed is None or data.typed.labels is None:
+            return y
+        return data.own_rows(data.typed.labels).to_numpy()
 
     def _inputs(self, data: MergedDataModule) -> Any:
-        source = data.source
-        if source is None or source.images is not None:
+        if data.cells is None:
             raw = self.trained and data.holds_images
             return (data.x.flatten(1) if raw else thumbnails(data.inputs())).cpu().numpy()
-        if not self.trained and not isinstance(self.estimator, Pipeline):
+        if not self.trained and not isinstance(
+            getattr(self.estimator, "estimator", self.estimator), Pipeline
+        ):
             return data.x.cpu().numpy()
-        rows = data.positions.cpu().numpy()
-        wanted = getattr(self.estimator, "feature_names_in_", None)
-        if wanted is None:
-            table = source.inputs.iloc[rows]
-            return table.to_numpy() if self.trained or source.from_array else table
-        columns = {}
-        for name in wanted:
-            found = find_column(source.given, name)
-            if found is None:
-                raise InputError(f"The model needs the column {name!r}, which the data lacks.")
-            as_read = found not in source.inputs or source.given[found].dtype.kind in "bM"
-            columns[name] = (source.given if as_read else source.inputs)[found].iloc[rows]
-        table = pd.DataFrame(columns)
-        return table.where(table.notna(), np.nan)
+        table = data.own_rows(data.cells)
+        numbered = all(name.isdigit() for name in table.columns)
+        named = hasattr(self.estimator, "feature_names_in_") or not (self.trained or numbered)
+        return table if named else table.to_numpy()
 
     @contextmanager
     def _explained(self) -> Iterator[None]:

@@ -7,46 +7,46 @@ from typing import Any
 import numpy as np
 
 from lightning_rdiv import config
-from lightning_rdiv.data.features import described_by
-from lightning_rdiv.data.merged import Merged
-from lightning_rdiv.data.merging import merge
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.data.notices import rare_classes
 from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.explain.caveats import rare_classes
 from lightning_rdiv.hypotheses.adapting import as_hypothesis
 from lightning_rdiv.hypotheses.fitting import fit_and_score
 from lightning_rdiv.hypotheses.predictor import Predictor, labels_of
+from lightning_rdiv.jobs.inputs import encode, read_samples, rows_named, shuffled
 from lightning_rdiv.noisy import objectives
 from lightning_rdiv.noisy.classifier import Training, train_classifier
 from lightning_rdiv.noisy.ensemble import ensemble_probabilities
 from lightning_rdiv.noisy.noise_model import beats_chance, estimate_noise
-from lightning_rdiv.readers.reading import find_column, read_sample
-from lightning_rdiv.readers.sample import LABEL
+from lightning_rdiv.readers.sample import LABEL, find_column
 from lightning_rdiv.results import Audit
+from lightning_rdiv.runtime.devices import exact_arithmetic
 from lightning_rdiv.runtime.engine import Engine
-from lightning_rdiv.settings import DataSettings
+from lightning_rdiv.schema.merged import Merged
+from lightning_rdiv.schema.merging import merge
+from lightning_rdiv.schema.roles import Role, Schema
+from lightning_rdiv.settings import AuditSettings
 
 SINGLE_RUN = "cnn, averaged over its epochs"
 MIN_ROWS = 10
 MIN_NETWORK_ROWS = 2000  # Fewer pictures than this are treated as a table of pixels.
 
 
-def run_audit(source: Any, settings: DataSettings, progress: bool = False) -> Audit:
-    if settings.folds == 0:
-        raise InputError("An audit needs out-of-fold scores, so folds must be at least 2.")
-    engine, merged = Engine.of(settings, progress), _read(source, settings)
+def run_audit(source: Any, settings: AuditSettings, engine: Engine | None = None) -> Audit:
+    engine, merged = engine or Engine.of(settings), _read(source, settings)
     assert merged.labels is not None
-    data = MergedDataModule.encode(merged, settings.seed, engine.device, classify=True)
+    order = shuffled(len(merged), settings.seed)
+    data = encode(merged, order, settings, engine, classify=True)
     classes = data.classes
     assert classes is not None
     if len(classes) < 2:
         raise InputError(f"Every row has the label {listing(classes)}, so none can be told wrong.")
-    data = described_by(settings.features, data, engine)
 
-    probabilities, model = _probabilities(data, settings, engine)
-    order = data.positions.argsort().cpu().numpy()
-    probabilities, labels = probabilities[order], labels_of(data).cpu().numpy()[order]
-    notices = merged.notices + rare_classes(merged.labels)
+    with rows_named(merged, order), exact_arithmetic(engine.device):
+        probabilities, model = _probabilities(data, settings, engine)
+    back = order.argsort()
+    probabilities, labels = probabilities[back], labels_of(data).cpu().numpy()[back]
+    notices = merged.notices + rare_classes(merged.labels) + engine.notices
     if not beats_chance(probabilities, labels):
         notices.append(
             "The model predicts these labels no better than chance, so it cannot judge them."
@@ -69,9 +69,9 @@ def run_audit(source: Any, settings: DataSettings, progress: bool = False) -> Au
     )
 
 
-def _read(source: Any, settings: DataSettings) -> Merged:
-    sample = read_sample(source, "x", settings.read)
-    if sample.target is None and settings.target is None:
+def _read(source: Any, settings: AuditSettings) -> Merged:
+    (sample,) = read_samples({"x": source}, settings)
+    if not (sample.target or settings.target or Schema.of(settings.schema).named(Role.TARGET)):
         if not find_column(sample.table, LABEL):
             raise InputError(
                 f"{sample.name} has no labels. Name their column with --target, pass y, or sort "
@@ -94,7 +94,7 @@ def _read(source: Any, settings: DataSettings) -> Merged:
 
 
 def _probabilities(
-    data: MergedDataModule, settings: DataSettings, engine: Engine
+    data: MergedDataModule, settings: AuditSettings, engine: Engine
 ) -> tuple[np.ndarray, str]:
     """Class probabilities that have not memorised the labels, and the name of their model."""
     spec = settings.hypothesis

@@ -1,183 +1,121 @@
-"""One comparison from end to end: read, merge, encode, test, describe."""
+"""One comparison from end to end, for Python and the command line alike."""
 
-from collections.abc import Mapping
-from copy import copy
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import Dataset
 
-from lightning_rdiv import config
-from lightning_rdiv.data.encoding import is_classification
-from lightning_rdiv.data.features import described_by
-from lightning_rdiv.data.merged import Merged
-from lightning_rdiv.data.merging import merge
-from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.data.notices import comparison_notices
-from lightning_rdiv.errors import InputError
-from lightning_rdiv.hypotheses.adapting import as_hypothesis
-from lightning_rdiv.hypotheses.base import Hypothesis
-from lightning_rdiv.hypotheses.fitting import score_as_is
-from lightning_rdiv.hypotheses.predictor import Predictor
-from lightning_rdiv.hypotheses.trained import Precomputed, score_streams
-from lightning_rdiv.methods.base import Method, Outcome, Question
-from lightning_rdiv.methods.fuse import RDivFuse
-from lightning_rdiv.methods.rdiv import RDiv
-from lightning_rdiv.methods.views.columns import column_p_values
-from lightning_rdiv.readers.reading import read_sample
+from lightning_rdiv.explain.caveats import comparison_notices
+from lightning_rdiv.explain.explanation import Explanation
+from lightning_rdiv.hypotheses.loading import load_model
+from lightning_rdiv.jobs.inputs import read_samples, rows_named
+from lightning_rdiv.jobs.question import Posed, choose_method, pose, pose_with_origins
+from lightning_rdiv.methods.base import Outcome
+from lightning_rdiv.notices import Minor
+from lightning_rdiv.readers.reading import split_sample
 from lightning_rdiv.results import Comparison
+from lightning_rdiv.runtime.devices import exact_arithmetic
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import CompareSettings
 from lightning_rdiv.stats.gaps import welch_interval
 from lightning_rdiv.stats.pvalues import p_value
 
-ALIASES = {"c2sts-s": "c2st-s"}  # The paper's spelling.
+__all__ = ["choose_method", "pose", "run_comparison"]
 
 
 def run_comparison(
-    p: Any, q: Any, settings: CompareSettings, interactive: bool = False
+    p: Any, q: Any, settings: CompareSettings, engine: Engine | None = None
 ) -> Comparison:
-    """`interactive` shows progress, and ranks the columns whatever the method."""
-    method, components = choose_method(settings)
-    question, merged, hypothesis = _pose(p, q, method, settings, Engine.of(settings, interactive))
-    outcome = method.test(question)
-    wanted = interactive or settings.tolerance is not None
-    if wanted and outcome.column_p_values is None and question.has_columns:
-        outcome.column_p_values = column_p_values(question.data, question.deals)
-    return _describe(outcome, question, merged, {"method": components, "hypothesis": hypothesis})
-
-
-def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
-    spec = settings.method
-    if isinstance(spec, Method):
-        method, resolved = spec, {"name": type(spec).__name__}
-    elif isinstance(spec, str | Mapping):
-        given = spec if isinstance(spec, str) else spec.get("name")
-        if given in ALIASES:
-            spec = ALIASES[given] if isinstance(spec, str) else {**spec, "name": ALIASES[given]}
-        method, resolved = config.build("method", spec, "rdiv-fuse")
-    else:
-        raise InputError(f"The method must be a name, not {type(spec).__name__}.")
-    about_the_gap = settings.refit or settings.tolerance is not None
-    if (about_the_gap or settings.trained) and not isinstance(method, RDiv | RDivFuse):
-        raise InputError(
-            f"trained, tolerance and refit go with rdiv or rdiv-fuse, not {resolved['name']}."
+    """With `settings.split_by`, `p` holds both samples."""
+    if settings.model is not None:
+        model = load_model(settings.model, settings.model_class)
+        settings = replace(settings, model=None, hypothesis=model, trained=True)
+    if settings.split_by is not None:
+        p, q = split_sample(
+            read_samples({"data": p}, settings)[0], settings.split_by, settings.read
         )
-    return config.build("method", "rdiv") if about_the_gap else (method, resolved)
+    method, resolved = choose_method(settings)
+    engine = engine or Engine.of(settings)
+    with exact_arithmetic(engine.device):
+        posed = pose_with_origins(p, q, method, settings, engine)
+        with rows_named(posed.merged, posed.order):
+            outcome = method.test(posed.question)
+        return _result(posed, outcome, resolved)
 
 
-def pose(
-    p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
-) -> Question:
-    return _pose(p, q, method, settings, engine, scale)[0]
+def _result(posed: Posed, outcome: Outcome, method: dict[str, Any]) -> Comparison:
+    question, merged = posed.question, posed.merged
+    settings, statistics = question.settings, outcome.statistics
+    about = "data" if posed.hypothesis is None else question.about
+    losses, p = _in_file_order(outcome.losses, posed), p_value(statistics)
+    explanation = Explanation(question, outcome, merged, losses, p <= settings.alpha)
+    reject = explanation.detected
+    if reject and settings.min_size is not None:
+        reject = explanation.size_lower > settings.min_size
 
-
-def _pose(
-    p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
-) -> tuple[Question, Merged, dict[str, Any] | None]:
-    """The question for `method`, the merged data, and the hypothesis's resolved config."""
-    spec, trained = settings.hypothesis, settings.trained
-    named = spec is None or isinstance(spec, str | Mapping)
-    if trained and named:
-        raise InputError("trained needs the model itself as the hypothesis, or --model FILE.")
-    hypothesis = (
-        None if named else _with_loss(as_hypothesis(spec, trained, settings.task), settings)
+    risks: list[float | None] = [None, None]
+    interval = None
+    if outcome.losses is not None:
+        risks = [float(outcome.losses[side].mean()) for side in (~question.in_q, question.in_q)]
+        groups = question.data.groups
+        interval = welch_interval(outcome.losses, question.in_q, 1 - settings.alpha, groups)
+    classified = question.data.classes is not None
+    return Comparison(
+        method=method["name"],
+        hypothesis=posed.hypothesis and posed.hypothesis["name"],
+        about=about,
+        p_value=p,
+        alpha=float(settings.alpha),
+        reject=reject,
+        statistic=float(statistics[0]),
+        null_distribution=statistics[1:].double().cpu().numpy(),
+        seed=int(settings.seed),
+        source=merged,
+        details=explanation,
+        tolerance=settings.tolerance,
+        min_size=settings.min_size,
+        losses=losses,
+        risk_p=risks[0],
+        risk_q=risks[1],
+        gap_interval=interval,
+        typicality=_in_file_order(outcome.typicality, posed),
+        views=outcome.views,
+        notices=[
+            *merged.notices,
+            *comparison_notices(merged, posed.order, classified, explanation.detected),
+            *_notices_on_settings(posed, method["name"]),
+            *question.engine.notices,
+        ],
+        curves=question.engine.curves,
+        components={"method": method, "hypothesis": posed.hypothesis},
     )
-    resolved = {"name": type(spec).__name__}
-
-    torch_model = hypothesis if isinstance(spec, torch.nn.Module) else None
-    if trained and torch_model is not None and isinstance(p, Dataset) and isinstance(q, Dataset):
-        samples = score_streams(torch_model, {"p": p, "q": q}, engine, settings.seed)
-        hypothesis = Precomputed()
-    else:
-        samples = [read_sample(p, "p", settings.read), read_sample(q, "q", settings.read)]
-    _refuse_too_many(method, sum(map(len, samples)))
-    merged = merge(samples, settings)
-
-    classify = _classifies(merged, getattr(hypothesis, "task", None), settings)
-    data = MergedDataModule.encode(merged, settings.seed, engine.device, classify, scale)
-    data = described_by(settings.features, data, engine)
-    if hypothesis is None:
-        default = method.default_hypothesis(data)
-        built, resolved = config.build("hypothesis", spec or default, default)
-        hypothesis = _with_loss(as_hypothesis(built, False, settings.task), settings)
-
-    in_q = torch.as_tensor(merged.side == 1, device=engine.device)[data.positions]
-    question = Question(data, in_q, hypothesis, settings, engine)
-    if trained:
-        # A torch model was trained on the values as they are; estimators read them from `merged`.
-        seen = data if torch_model is None else data.as_given()
-        question.fixed = score_as_is(hypothesis, seen, engine)
-    return question, merged, resolved if method.uses_hypothesis else None
 
 
-def _with_loss(hypothesis: Hypothesis, settings: CompareSettings) -> Hypothesis:
-    if settings.loss == "auto":
-        return hypothesis
-    if not isinstance(hypothesis, Predictor):
-        raise InputError("loss applies to a model that predicts labels.")
-    hypothesis = copy(hypothesis)
-    hypothesis.loss = settings.loss
-    return hypothesis
+def _in_file_order(values: torch.Tensor | None, posed: Posed) -> np.ndarray | None:
+    """NaN for the rows that were set aside to give the groups common sizes."""
+    if values is None:
+        return None
+    placed = np.full(len(posed.merged), np.nan)
+    placed[posed.order] = values.cpu().numpy()
+    return placed
 
 
-def _classifies(merged: Merged, model_task: str | None, settings: CompareSettings) -> bool:
-    task = settings.task if model_task in (None, "auto") else model_task
-    if merged.labels is None or task != "auto":
-        return task == "classification"
-    return is_classification(merged.labels, merged.images is not None)
-
-
-def _refuse_too_many(method: Method, rows: int) -> None:
-    if method.max_rows is not None and rows > method.max_rows:
-        raise InputError(
-            f"This method takes at most {method.max_rows:,} rows in all, as its cost grows faster "
-            f"than they do, and these samples have {rows:,}. "
-            "Use rdiv-fuse, or a random part of each."
-        )
-
-
-def _describe(
-    outcome: Outcome, question: Question, merged: Merged, components: dict[str, Any]
-) -> Comparison:
-    settings, data, statistics = question.settings, question.data, outcome.statistics
-
-    def unshuffled(values: torch.Tensor | None) -> np.ndarray | None:
-        if values is None:
-            return None
-        return torch.empty_like(values).index_copy_(0, data.positions, values).cpu().numpy()
-
-    classified = data.classes is not None
-    notices = merged.notices + comparison_notices(merged, classified)
+def _notices_on_settings(posed: Posed, method: str) -> list[str]:
+    settings, notices = posed.question.settings, list[str]()
     if settings.trained:
         notices.append(
             "The p-value holds only if the model was not trained on rows of either sample."
         )
     if settings.tolerance is not None:
-        notices.append("The one-sided test is approximate: it takes the model as fixed.")
-    if components["hypothesis"] is None and settings.hypothesis is not None:
-        notices.append(f"{components['method']['name']} uses no hypothesis.")
-    interval = None
-    if outcome.losses is not None:
-        interval = welch_interval(outcome.losses, question.in_q, 1 - settings.alpha, data.groups)
-    return Comparison(
-        method=components["method"]["name"],
-        hypothesis=components["hypothesis"] and components["hypothesis"]["name"],
-        p_value=p_value(statistics),
-        alpha=float(settings.alpha),
-        statistic=float(statistics[0]),
-        null_distribution=statistics[1:].double().cpu().numpy(),
-        seed=int(settings.seed),
-        source=merged,
-        classified=classified,
-        tolerance=settings.tolerance,
-        losses=unshuffled(outcome.losses),
-        gap_interval=interval,
-        typicality=unshuffled(outcome.typicality),
-        views=outcome.views,
-        column_p_values=outcome.column_p_values or {},
-        notices=notices,
-        curves=question.engine.curves,
-        components=components,
-    )
+        notices.append(Minor("The one-sided test is approximate: it takes the model as fixed."))
+    if settings.hypothesis is None or settings.trained:
+        return notices
+    if posed.hypothesis is None:
+        notices.append(f"{method} uses no hypothesis.")
+    elif method == "rdiv-fuse" and settings.about is None and posed.merged.labels is None:
+        notices.append(
+            "Naming a hypothesis makes the test about that model, and it misses what the model "
+            "does not notice. about=data looks for any change."
+        )
+    return notices

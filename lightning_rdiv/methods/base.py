@@ -38,17 +38,13 @@ class Question:
     @property
     def about(self) -> str:
         """`data` if any change counts, and `model` if only one that the hypothesis notices."""
-        return "data" if self.data.y is None and self.settings.hypothesis is None else "model"
+        unnamed = self.data.y is None and self.settings.hypothesis is None
+        return self.settings.about or ("data" if unnamed else "model")
 
     @property
     def has_columns(self) -> bool:
         """Whether the features are the user's columns, which can then be named."""
-        source = self.data.source
-        return (
-            source is not None
-            and source.images is None
-            and not isinstance(self.hypothesis, Precomputed)
-        )
+        return self.data.table is not None and not isinstance(self.hypothesis, Precomputed)
 
     def deals_of(self, rows: Rows) -> Deals:
         groups = self.data.groups
@@ -58,6 +54,7 @@ class Question:
             stream(self.settings.seed, "deals"),
             None if groups is None else groups[rows].cpu().numpy(),
             self.engine.device,
+            by_size=groups is not None and self.settings.tolerance is None,
         )
 
     def fit(self, data: MergedDataModule | None = None) -> Fit:

@@ -12,11 +12,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from lightning_rdiv import __version__
-from lightning_rdiv.data.merged import Merged
 from lightning_rdiv.reports import result_figures
 from lightning_rdiv.reports.canvas import to_png
 from lightning_rdiv.reports.terminal import what_was_read
 from lightning_rdiv.results import Audit, Comparison
+from lightning_rdiv.schema.merged import Merged
 
 PLOTTED_COLUMNS = 6
 LISTED_COLUMNS = 7

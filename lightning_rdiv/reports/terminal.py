@@ -5,8 +5,8 @@ import textwrap
 from typing import Any
 
 from lightning_rdiv.errors import listing
+from lightning_rdiv.notices import by_weight
 from lightning_rdiv.results import Audit, Comparison
-from lightning_rdiv.results.inputs import describe_inputs
 
 WIDTH = 100
 
@@ -28,7 +28,7 @@ def what_was_read(inputs: dict[str, Any]) -> str:
 
 
 def comparison_summary(result: Comparison) -> str:
-    lines = [("Read", what_was_read(describe_inputs(result.source)))]
+    lines = [("Read", what_was_read(result.inputs))]
     model = f" with {result.hypothesis}" if result.hypothesis else ""
     lines.append(
         ("Test", f"{result.method}{model}, {len(result.null_distribution):,} permutations")
@@ -59,7 +59,7 @@ def comparison_summary(result: Comparison) -> str:
 
 
 def audit_summary(audit: Audit) -> str:
-    lines = [("Read", what_was_read(describe_inputs(audit.source))), ("Model", audit.hypothesis)]
+    lines = [("Read", what_was_read(audit.inputs)), ("Model", audit.hypothesis)]
     if pairs := audit.confusions[:3]:
         lines.append(
             (
@@ -72,16 +72,29 @@ def audit_summary(audit: Audit) -> str:
     return _render(audit.verdict, lines, audit.notices)
 
 
+def notice_lines(notices: list[str]) -> str:
+    return "\n".join(_wrapped("Notice", notice) for notice in dict.fromkeys(notices))
+
+
 def _render(verdict: str, lines: list[tuple[str, str]], notices: list[str]) -> str:
-    wrapped = [
-        textwrap.fill(
-            re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text),  # Users' text must not steer the terminal.
-            WIDTH,
-            initial_indent=f"  {title:<9}",
-            subsequent_indent=" " * 11,
-            break_long_words=False,
-            break_on_hyphens=False,
-        )
-        for title, text in (*lines, *(("Notice", notice) for notice in notices))
-    ]
-    return "\n".join([verdict, *wrapped])
+    major, minor = by_weight(notices)
+    lines = [*lines, *(("Notice", notice) for notice in major)]
+    if minor:
+        lines.append(("Also", f"{len(minor)} minor notice(s), which --json and --report list."))
+    return "\n".join([_printable(verdict), *(_wrapped(title, text) for title, text in lines)])
+
+
+def _wrapped(title: str, text: str) -> str:
+    return textwrap.fill(
+        _printable(text),
+        WIDTH,
+        initial_indent=f"  {title:<9}",
+        subsequent_indent=" " * 11,
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
+
+
+def _printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

@@ -6,15 +6,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lightning_rdiv.data.merged import Merged
-from lightning_rdiv.results.inputs import describe_inputs
+from lightning_rdiv.results.inputs import FromData
+from lightning_rdiv.schema.merged import Merged
 
 FORMAT = 1
 LISTED_SUSPECTS = 100
 
 
 @dataclass(repr=False, eq=False)
-class Audit:
+class Audit(FromData):
     """Arrays are in input order. `score` estimates the chance that a row's label is wrong."""
 
     given: np.ndarray
@@ -71,8 +71,10 @@ class Audit:
             "suspects": self.ranking.head(min(count, LISTED_SUSPECTS)).to_dict("records"),
             "hypothesis": self.hypothesis,
             "seed": self.seed,
-            "notices": self.notices,
-            "inputs": describe_inputs(self.source),
+            "notices": [str(notice) for notice in self.notices],
+            "minor_notices": self.minor_notices,
+            "inputs": self.inputs,
+            "schema": self.schema.to_dict(),
         }
 
     def __repr__(self) -> str:

@@ -2,59 +2,72 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 import pandas as pd
 
-from lightning_rdiv.data.merged import Merged
-from lightning_rdiv.results.inputs import describe_inputs
-from lightning_rdiv.results.slices import gaps_by_class, gaps_by_slice
+from lightning_rdiv.errors import listing
+from lightning_rdiv.results.details import Detail, Entries, settled
+from lightning_rdiv.results.inputs import FromData
+from lightning_rdiv.schema.merged import Merged
 
-FORMAT = 1
 TYPICAL_ROWS = 12
+
+_KEYS = """format_version verdict reject p_value alpha about exact size size_lower min_size findings
+statistic method hypothesis seed permutations tolerance divergence risk_p risk_q gap views columns
+typical_rows by_class by_slice notices minor_notices inputs""".split()  # noqa: SIM905
 
 
 @dataclass(repr=False, eq=False)
-class Comparison:
-    """The verdict, the size of the effect, and where it lies. Risks are `None` for baselines."""
+class Comparison(FromData):
+    """The verdict, the size of the change, and where it lies. Risks are `None` for baselines."""
+
+    format_version: ClassVar[int] = 1
 
     method: str
     hypothesis: str | None
+    about: str  # "data" if any change counts, "model" if only one that the hypothesis notices
     p_value: float
     alpha: float
+    reject: bool
     statistic: float
     null_distribution: np.ndarray
     seed: int
     source: Merged
-    classified: bool = False
+    details: Any  # has each `Detail` below as an attribute
     tolerance: float | None = None
+    min_size: float | None = None
     losses: np.ndarray | None = None  # p's rows, then q's
+    risk_p: float | None = None
+    risk_q: float | None = None
     gap_interval: tuple[float, float] | None = None
     typicality: np.ndarray | None = None
     views: dict[str, float] = field(default_factory=dict)
-    column_p_values: dict[str, float] = field(default_factory=dict)
     notices: list[str] = field(default_factory=list)
     curves: dict[str, list[float]] = field(default_factory=dict)
     components: dict[str, Any] = field(default_factory=dict)  # resolved method and hypothesis
 
-    @property
-    def reject(self) -> bool:
-        return self.p_value <= self.alpha
+    size = Detail[float]()
+    size_lower = Detail[float]()
+    findings = Detail[Entries]()
+    columns = Detail[Entries]()
+    column_p_values = Detail[dict[str, float]]()
+    by_class = Detail[Entries]()
+    by_slice = Detail[Entries]()
 
     @property
-    def risk_p(self) -> float | None:
-        return None if self.losses is None else float(self.losses[self.source.side == 0].mean())
+    def exact(self) -> bool:
+        return self.tolerance is None
 
     @property
-    def risk_q(self) -> float | None:
-        return None if self.losses is None else float(self.losses[self.source.side == 1].mean())
+    def permutations(self) -> int:
+        return len(self.null_distribution)
 
     @property
     def gap(self) -> float | None:
         """The risk on q less the risk on p."""
-        risk_p, risk_q = self.risk_p, self.risk_q
-        return None if risk_p is None or risk_q is None else risk_q - risk_p
+        return None if self.risk_p is None or self.risk_q is None else self.risk_q - self.risk_p
 
     @property
     def divergence(self) -> float | None:
@@ -62,35 +75,38 @@ class Comparison:
 
     @property
     def verdict(self) -> str:
-        level = f"(p = {self.p_value:.3g}, alpha = {self.alpha:g})"
-        if self.tolerance is None:
-            return f"{'Difference' if self.reject else 'No difference'} detected {level}."
-        margin = f" by more than {self.tolerance:g}" if self.tolerance else ""
-        opening = "The model is" if self.reject else "No evidence that the model is"
-        return f"{opening} worse on the second sample{margin} {level}."
+        """One line. An all-clear also says what was not looked at."""
+        sentences = [f"{self._answer} (p = {self.p_value:.3g}, alpha = {self.alpha:g})."]
+        if self.about == "model" and self.exact:
+            sentences.append(f"The test is about a model ({self.hypothesis}), not all of the data.")
+        if not self.reject and (left_out := self.source.left_out):
+            sentences.append(f"Not looked at: {listing(left_out, 12)}.")
+        return " ".join(sentences)
 
     @property
-    def columns(self) -> list[dict[str, Any]]:
-        """Columns, most changed first, with p-values adjusted for their number."""
-        return [
-            {"column": name, "p_value": p, "changed": p <= self.alpha}
-            for name, p in self.column_p_values.items()
-        ]
+    def _answer(self) -> str:
+        if self.p_value <= self.alpha and not self.reject:
+            least = 100 * (self.min_size or 0)
+            return f"The samples differ, but not surely in more than {least:g}% of rows"
+        if self.tolerance is None:
+            return f"{'Difference' if self.reject else 'No difference'} detected"
+        margin = f" by more than {self.tolerance:g}" if self.tolerance else ""
+        opening = "The model is" if self.reject else "No evidence that the model is"
+        return f"{opening} worse on the second sample{margin}"
 
     @cached_property
     def rows(self) -> pd.DataFrame:
         """One line for each row: its sample, file and original number, loss and typicality."""
         source = self.source
-        table = pd.DataFrame(
-            {
-                "sample": np.array(["p", "q"])[source.side],
-                "file": source.files,
-                "row": source.row_numbers,
-            }
-        )
-        extras = {"loss": self.losses, "typicality": self.typicality}
-        return table.assign(
-            **{name: values for name, values in extras.items() if values is not None}
+        columns = {
+            "sample": np.array(["p", "q"])[source.side],
+            "file": source.files,
+            "row": source.row_numbers,
+            "loss": self.losses,
+            "typicality": self.typicality,
+        }
+        return pd.DataFrame(
+            {name: values for name, values in columns.items() if values is not None}
         )
 
     def typical_positions(self, side: int) -> np.ndarray:
@@ -98,12 +114,11 @@ class Comparison:
         if self.typicality is None:
             return np.empty(0, int)
         rows = np.flatnonzero(self.source.side == side)
-        return rows[
-            np.argsort(self.typicality[rows] * (1 - 2 * side), kind="stable")[:TYPICAL_ROWS]
-        ]
+        order = np.argsort(self.typicality[rows] * (1 - 2 * side), kind="stable")
+        return rows[order[:TYPICAL_ROWS]]
 
     @property
-    def typical_rows(self) -> dict[str, list[dict[str, Any]]]:
+    def typical_rows(self) -> dict[str, Entries]:
         source = self.source
         return {
             name: [
@@ -113,33 +128,18 @@ class Comparison:
             for side, name in enumerate("pq")
         }
 
-    @cached_property
-    def by_class(self) -> list[dict[str, Any]]:
-        if self.losses is None or not self.classified:
-            return []
-        return gaps_by_class(self.source, self.losses, 1 - self.alpha)
-
-    @cached_property
-    def by_slice(self) -> list[dict[str, Any]]:
-        if self.losses is None or self.source.labels is None or not self.column_p_values:
-            return []
-        return gaps_by_slice(self.source, self.losses, 1 - self.alpha)
-
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON."""
-        names = (
-            "verdict reject p_value alpha statistic method hypothesis seed tolerance divergence "
-            "risk_p risk_q gap views columns typical_rows by_class by_slice notices"
-        )
         return {
-            "format_version": FORMAT,
-            **{name: getattr(self, name) for name in names.split()},
+            **{name: getattr(self, name) for name in _KEYS},
+            "notices": [str(notice) for notice in self.notices],
+            "schema": self.schema.to_dict(),
             "gap_interval": self.gap_interval and list(self.gap_interval),
-            "exact": self.tolerance is None,
-            "inputs": describe_inputs(self.source),
-            "permutations": len(self.null_distribution),
             "null_distribution": self.null_distribution.tolist(),
         }
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "details": settled(self)}
 
     def __repr__(self) -> str:
         divergence = "" if self.divergence is None else f", divergence {self.divergence:.4g}"

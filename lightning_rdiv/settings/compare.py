@@ -1,24 +1,37 @@
 """The keys of a comparison."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from numbers import Integral
 from typing import Any
 
 from lightning_rdiv.errors import InputError, require_choice
 from lightning_rdiv.settings.data import DataSettings
+from lightning_rdiv.settings.flags import described, flag
 
 MAX_PERMUTATIONS = 100_000
 
 
 @dataclass
 class CompareSettings(DataSettings):
-    method: Any = "rdiv-fuse"
+    method: Any = field(
+        default="rdiv-fuse",
+        metadata=described("M", "rdiv-fuse (the default), rdiv, mmd-fuse, mmd-d, ..."),
+    )
+    about: str | None = flag("data|model", "look for any change, or one that the model notices")
+    split_by: str | None = flag("COL[=X,Y]", "compare two parts of one file")
+    model: str | None = flag(
+        "FILE",
+        "a trained model to score as it is; valid only on rows it was not trained on. "
+        "Loading runs its code",
+    )
+    min_size: float | None = flag("X", "reject only if more than this share of rows differs", float)
+    metric: str | None = flag("M", "what --tolerance is about, such as accuracy or recall")
     alpha: float = 0.05
     permutations: int = 999
     refit: bool = False
     trained: bool = False
-    tolerance: float | None = None
+    tolerance: float | None = flag("X", "ask whether the risk on B is higher by more than X", float)
     task: str = "auto"
     loss: str = "auto"
     model_class: str | None = None
@@ -28,6 +41,15 @@ class CompareSettings(DataSettings):
         check_level(self.alpha, self.permutations)
         require_choice("task", self.task, ("auto", "classification", "regression"))
         require_choice("loss", self.loss, ("auto", "log", "error", "squared", "absolute"))
+        require_choice("value of about", self.about or "data", ("data", "model"))
+        if self.min_size is not None and not 0 <= self.min_size < 1:
+            raise InputError(f"min_size is a share of the rows, from 0 to 1, not {self.min_size}.")
+        if self.model is not None and self.hypothesis is not None:
+            raise InputError("Give --hypothesis or --model, not both.")
+        if self.about == "data" and (self.trained or self.refit or self.tolerance is not None):
+            raise InputError(
+                "trained, tolerance and refit are about a model: leave out about=data."
+            )
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise InputError(f"tolerance must be a number, 0 or more, not {self.tolerance}.")
         if self.trained and (self.refit or self.folds or self.features != "pixels"):

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from lightning_rdiv.errors import InputError, require_choice
+from lightning_rdiv.settings.flags import described, flag
 from lightning_rdiv.settings.reading import ReadSettings
 from lightning_rdiv.settings.run import RunSettings
 
@@ -12,12 +13,17 @@ from lightning_rdiv.settings.run import RunSettings
 class DataSettings(RunSettings):
     """What the commands on users' own data share."""
 
-    hypothesis: Any = None
-    target: str | None = None
-    ignore: list[str] = field(default_factory=list)
-    keep: list[str] = field(default_factory=list)
-    group: str | None = None
-    features: str = "pixels"
+    seed: int = field(default=0, metadata=described("N", "fixes every random choice", int))
+    hypothesis: Any = flag("H", "kde, gmm, vae, linear, mlp, cnn, resnet18 or a YAML file")
+    target: str | None = flag("COL", "the label column; `label` for a folder's subfolders")
+    prediction: list[str] = flag(
+        "COL", "a model's logged outputs; repeat for each class", many=True
+    )
+    ignore: list[str] = flag("COL", "leave out a column; repeat for more", many=True)
+    keep: list[str] = flag("COL", "use a column that looks like an id or a date", many=True)
+    group: str | None = flag("COL", "rows with one value here depend on each other")
+    schema: Any = flag("FILE", "the columns' roles, as `rdiv schema` prints them")
+    features: Any = field(default="pixels", metadata=described("F", "pixels or resnet18"))
     folds: int | None = None
     read: ReadSettings = field(default_factory=ReadSettings)
 

@@ -68,6 +68,10 @@ class Deals:
         for members in self.members.split(size):
             yield replace(self, members=members)
 
+    def head(self, rows: int) -> "Deals":
+        """The same deals, of the first rows only. A side may then be empty."""
+        return replace(self, unit=self.unit[:rows])
+
     def __len__(self) -> int:
         return len(self.members)
 

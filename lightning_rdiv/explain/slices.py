@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 import torch
 
-from lightning_rdiv.data.merged import Merged
+from lightning_rdiv.schema.merged import Merged
 from lightning_rdiv.stats.gaps import welch_interval
 
 MIN_ROWS = 10
@@ -55,7 +55,7 @@ def _gaps(
     codes, values = pd.factorize(column)
     entries = []
     for code in np.argsort(-np.bincount(codes), kind="stable")[: MAX_LEVELS if least > 1 else None]:
-        rows = codes == code
+        rows = (codes == code) & ~np.isnan(losses)
         inside, in_q = torch.from_numpy(losses[rows]), torch.from_numpy(merged.side[rows] == 1)
         if min(int(in_q.sum()), int((~in_q).sum())) < least:
             continue

@@ -1,0 +1,1 @@
+"""Fitted maps from typed values to features. They are fitted blind to the sides."""

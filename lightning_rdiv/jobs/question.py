@@ -1,0 +1,162 @@
+"""From two samples to the question that a method answers. Studies start here too."""
+
+from collections.abc import Mapping
+from copy import copy
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset
+
+from lightning_rdiv import config
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.errors import InputError
+from lightning_rdiv.hypotheses.adapting import as_hypothesis
+from lightning_rdiv.hypotheses.base import Hypothesis
+from lightning_rdiv.hypotheses.fitting import score_as_is
+from lightning_rdiv.hypotheses.predictor import Predictor
+from lightning_rdiv.hypotheses.trained import Precomputed, score_streams
+from lightning_rdiv.jobs.inputs import build, encode, read_samples, rows_named, shuffled
+from lightning_rdiv.methods.base import Method, Question
+from lightning_rdiv.methods.fuse import RDivFuse
+from lightning_rdiv.methods.rdiv import RDiv
+from lightning_rdiv.readers.sample import Sample
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import stream
+from lightning_rdiv.schema.merged import Merged
+from lightning_rdiv.schema.merging import merge
+from lightning_rdiv.settings import CompareSettings
+from lightning_rdiv.stats.groups import balanced_rows
+
+ALIASES = {"c2sts-s": "c2st-s"}  # The paper's spelling.
+
+
+@dataclass
+class Posed:
+    """A question, with what is kept from the method: where its rows came from."""
+
+    question: Question
+    merged: Merged
+    order: np.ndarray  # for each of the question's rows, its place in `merged`
+    hypothesis: dict[str, Any] | None  # its resolved config, if the method uses one
+
+
+def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
+    spec = settings.method
+    if isinstance(spec, Method):
+        method, resolved = spec, {"name": type(spec).__name__}
+    elif isinstance(spec, str | Mapping):
+        given = spec if isinstance(spec, str) else spec.get("name")
+        if given in ALIASES:
+            spec = ALIASES[given] if isinstance(spec, str) else {**spec, "name": ALIASES[given]}
+        method, resolved = build("method", spec, "rdiv-fuse", settings.seed)
+    else:
+        raise InputError(f"The method must be a name, not {type(spec).__name__}.")
+    about_the_gap = settings.refit or settings.tolerance is not None
+    if (about_the_gap or settings.trained) and not isinstance(method, RDiv | RDivFuse):
+        raise InputError(
+            f"trained, tolerance and refit go with rdiv or rdiv-fuse, not {resolved['name']}."
+        )
+    fixed = "model" if method.uses_hypothesis else "data"
+    if settings.about not in (None, fixed) and not isinstance(method, RDivFuse):
+        raise InputError(
+            f"{resolved['name']} is always about the {fixed}. For about={settings.about}, use "
+            "rdiv-fuse."
+        )
+    return config.build("method", "rdiv") if about_the_gap else (method, resolved)
+
+
+def pose(
+    p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
+) -> Question:
+    return pose_with_origins(p, q, method, settings, engine, scale).question
+
+
+def pose_with_origins(
+    p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
+) -> Posed:
+    own = _users_hypothesis(settings)
+    samples, own = _read(p, q, own, settings, engine)
+    _refuse_too_many(method, sum(map(len, samples)))
+    label_as_input = settings.about == "data" and method.uses_hypothesis
+    merged = merge(samples, settings, verbatim=settings.trained, label_as_input=label_as_input)
+
+    order = _rows_to_test(merged, settings)
+    data = encode(merged, order, settings, engine, _classifies(merged, own, settings), scale)
+    hypothesis, resolved = (
+        _named_hypothesis(method, data, settings)
+        if own is None
+        else (own, {"name": type(settings.hypothesis).__name__})
+    )
+    in_q = torch.as_tensor(merged.side[order] == 1, device=engine.device)
+    question = Question(data, in_q, hypothesis, settings, engine)
+    if settings.trained:
+        seen = data.unscaled() if isinstance(settings.hypothesis, torch.nn.Module) else data
+        with rows_named(merged, order):
+            question.fixed = score_as_is(hypothesis, seen, engine)
+    return Posed(question, merged, order, resolved if method.uses_hypothesis else None)
+
+
+def _read(
+    p: Any, q: Any, own: Hypothesis | None, settings: CompareSettings, engine: Engine
+) -> tuple[list[Sample], Hypothesis | None]:
+    """Datasets of any size stream through a trained torch model, and only their losses are kept."""
+    streams = all(isinstance(source, Dataset | DataLoader) for source in (p, q))
+    network = settings.trained and isinstance(settings.hypothesis, torch.nn.Module)
+    if own is not None and network and streams and not settings.read.narrows:
+        return score_streams(own, {"p": p, "q": q}, engine, settings.seed), Precomputed()
+    return read_samples({"p": p, "q": q}, settings), own
+
+
+def _rows_to_test(merged: Merged, settings: CompareSettings) -> np.ndarray:
+    """Shuffled. For an exact test, groups are first cut to common sizes."""
+    if merged.groups is None or settings.tolerance is not None:
+        return shuffled(len(merged), settings.seed)
+    kept = balanced_rows(merged.groups, merged.side == 1, stream(settings.seed, "groups"))
+    return kept[shuffled(len(kept), settings.seed)]
+
+
+def _users_hypothesis(settings: CompareSettings) -> Hypothesis | None:
+    spec = settings.hypothesis
+    if spec is not None and not isinstance(spec, str | Mapping):
+        return _with_loss(as_hypothesis(spec, settings.trained, settings.task), settings)
+    if settings.trained:
+        raise InputError("trained needs the model itself as the hypothesis, or --model FILE.")
+    return None
+
+
+def _named_hypothesis(
+    method: Method, data: MergedDataModule, settings: CompareSettings
+) -> tuple[Hypothesis, dict[str, Any]]:
+    default = method.default_hypothesis(data)
+    built, resolved = build("hypothesis", settings.hypothesis or default, default, settings.seed)
+    if settings.about == "data" and method.uses_hypothesis and isinstance(built, Predictor):
+        raise InputError(
+            "With about=data the label is a column like any other: no model predicts it."
+        )
+    return _with_loss(as_hypothesis(built, False, settings.task), settings), resolved
+
+
+def _with_loss(hypothesis: Hypothesis, settings: CompareSettings) -> Hypothesis:
+    if settings.loss == "auto":
+        return hypothesis
+    if not isinstance(hypothesis, Predictor):
+        raise InputError("loss applies to a model that predicts labels.")
+    hypothesis = copy(hypothesis)
+    hypothesis.loss = settings.loss
+    return hypothesis
+
+
+def _classifies(merged: Merged, own: Hypothesis | None, settings: CompareSettings) -> bool:
+    tasks = getattr(own, "task", None), settings.task, merged.schema.task
+    return next((task for task in tasks if task not in (None, "auto")), None) == "classification"
+
+
+def _refuse_too_many(method: Method, rows: int) -> None:
+    if method.max_rows is not None and rows > method.max_rows:
+        raise InputError(
+            f"This method takes at most {method.max_rows:,} rows in all, as its cost grows faster "
+            f"than they do, and these samples have {rows:,}. "
+            "Use rdiv-fuse, or a random part of each with read.sample=N."
+        )

@@ -1,0 +1,169 @@
+"""One column of all the samples, and what its cells would be as text and as numbers."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import accumulate, pairwise
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from lightning_rdiv.readers.header import BLANKS
+from lightning_rdiv.schema.quantities import BOOLEAN, SECONDS, read_quantities
+from lightning_rdiv.settings import ReadSettings
+
+
+@dataclass(frozen=True)
+class Numbers:
+    values: np.ndarray  # NaN where a cell is missing or odd
+    odd: np.ndarray  # where a cell holds something else
+    units: list[set[str]]  # those of each sample; a bare number has the unit ""
+
+    @property
+    def named_units(self) -> set[str]:
+        return set().union(*self.units) - {""}
+
+    @property
+    def plain(self) -> bool:
+        return not self.named_units and not self.odd.any()
+
+    @property
+    def boolean(self) -> bool:
+        present = self.values[~np.isnan(self.values)] if self.named_units == {BOOLEAN} else None
+        return present is not None and not self.odd.any() and bool(np.isin(present, (0, 1)).all())
+
+
+@dataclass
+class Cells:
+    """`parts` holds each sample's cells as given. The readings are worked out when first used."""
+
+    name: str
+    parts: list[pd.Series]
+    options: ReadSettings
+    from_text: bool  # If so, marks such as NA mean a missing value even among words.
+    locate: Callable[[int], str]  # says where a merged row came from, for messages
+    verbatim: bool = False  # Spaces and spelling count, as they do to a trained model.
+
+    def __len__(self) -> int:
+        return sum(map(len, self.parts))
+
+    @cached_property
+    def spans(self) -> list[slice]:
+        """Each sample's place among the merged rows."""
+        return [slice(*ends) for ends in pairwise(accumulate(map(len, self.parts), initial=0))]
+
+    @cached_property
+    def examples(self) -> list[object]:
+        """The first cell that is not missing, from each sample that has one."""
+        firsts = ((part, part.notna().to_numpy()) for part in self.parts)
+        return [part.iloc[present.argmax()] for part, present in firsts if present.any()]
+
+    @property
+    def typed_as_numbers(self) -> bool:
+        """Whether any sample came with these cells as numbers, so that spelling is lost there."""
+        return any(part.dtype.kind in "fiu" and part.notna().any() for part in self.parts)
+
+    @cached_property
+    def text(self) -> pd.Categorical:
+        """Trimmed, with sorted categories. 3 and 3.0 are spelt alike."""
+        codes, distinct = self._distinct
+        missing = self._marks if self.from_text else {"", *self.options.missing}
+        spelt = [_spelt(cell) for cell in distinct]
+        if self.typed_as_numbers:
+            quantities = read_quantities(self._trimmed(distinct), self.options)
+            spelt = [
+                _spelt(q.value) if q and not q.unit and _loses_nothing(cell, q.value) else text
+                for cell, text, q in zip(distinct, spelt, quantities, strict=True)
+            ]
+        kept = [
+            None if text.strip() in missing else text if self.verbatim else text.strip()
+            for text in spelt
+        ]
+        renumbered, names = pd.factorize(np.array([*kept, None], object), sort=True)
+        return pd.Categorical.from_codes(renumbered[codes], pd.Index(names, dtype=str))
+
+    @cached_property
+    def counts(self) -> np.ndarray:
+        """The rows of each of the categories of `text`."""
+        codes = self.text.codes
+        return np.bincount(codes[codes >= 0], minlength=len(self.text.categories))
+
+    @cached_property
+    def numbers(self) -> Numbers:
+        numbers = self._plain_numbers() or self._any_numbers()
+        marks = read_quantities(self.options.missing, self.options)
+        if marked := [mark.value for mark in marks if mark]:
+            numbers.values[np.isin(numbers.values, marked)] = np.nan
+        return numbers
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        return {*BLANKS, *self.options.missing} - set(self.options.values)
+
+    @cached_property
+    def _distinct(self) -> tuple[np.ndarray, list[object]]:
+        """Each row's place in a list of each sample's distinct cells; -1 if it is missing."""
+        codes, distinct = [], list[object]()
+        for part in self.parts:
+            own, values = pd.factorize(part)
+            codes.append(np.where(own < 0, -1, own + len(distinct)))
+            short = values.dtype.kind == "f" and values.dtype.itemsize < 8
+            distinct += [float(f"{v:.7g}") for v in values] if short else values.tolist()
+        return np.concatenate(codes), distinct
+
+    def _trimmed(self, distinct: list[object]) -> list[object]:
+        return [cell.strip() if isinstance(cell, str) else cell for cell in distinct]
+
+    def _plain_numbers(self) -> Numbers | None:
+        """The common cases, without a step in Python for each cell."""
+        values, units = [], []
+        for part in self.parts:
+            kind = part.dtype.kind
+            if kind == "m":
+                part = part.astype("timedelta64[ns]").dt.total_seconds()
+            numbers = part.to_numpy(float, na_value=np.nan) if kind in "fiubm" else self._cast(part)
+            if numbers is None:
+                return None
+            values.append(numbers)
+            units.append({{"b": BOOLEAN, "m": SECONDS}.get(kind, "")})
+        return Numbers(np.concatenate(values), np.zeros(len(self), bool), units)
+
+    def _cast(self, part: pd.Series) -> np.ndarray | None:
+        if not isinstance(part.dtype, pd.StringDtype):
+            return None
+        cells = pc.utf8_trim_whitespace(pa.array(part))
+        cells = pc.if_else(pc.is_in(cells, pa.array(list(self._marks))), None, cells)
+        if self.options.decimal != "." or self.options.thousands == ".":
+            if pc.any(pc.match_substring(cells, ".")).as_py():
+                return None
+            cells = pc.replace_substring(cells, self.options.decimal, ".")
+        with suppress(pa.ArrowInvalid):
+            return pc.cast(cells, pa.float64()).to_numpy(zero_copy_only=False)
+        return None
+
+    def _any_numbers(self) -> Numbers:
+        codes, distinct = self._distinct
+        cells = self._trimmed(distinct)
+        quantities = [*read_quantities(cells, self.options), None]
+        values = np.array([quantity.value if quantity else np.nan for quantity in quantities])
+        marked = np.array([*(cell in self._marks for cell in cells), True])
+        units = []
+        for span in self.spans:
+            present = (quantities[code] for code in pd.unique(codes[span]))
+            # A bare 0 is 0 in any unit.
+            units.append({q.unit for q in present if q and (q.unit or q.value)})
+        return Numbers(values[codes], (np.isnan(values) & ~marked)[codes], units)
+
+
+def _spelt(cell: object) -> str:
+    if isinstance(cell, bytes):
+        return cell.hex()
+    return str(int(cell) if isinstance(cell, float) and cell.is_integer() else cell)
+
+
+def _loses_nothing(cell: object, value: float) -> bool:
+    """Long whole numbers, such as ids, do not fit a float."""
+    return isinstance(cell, str) and abs(value) < 2**53

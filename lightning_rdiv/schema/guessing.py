@@ -1,0 +1,150 @@
+"""Guesses a column's role. When unsure it uses the column, and says what it took it for."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.notices import Minor
+from lightning_rdiv.schema import identity
+from lightning_rdiv.schema.cells import Cells
+from lightning_rdiv.schema.converting import not_a_number
+from lightning_rdiv.schema.dates import holds_dates
+from lightning_rdiv.schema.quantities import looks_like_a_number
+from lightning_rdiv.schema.roles import Column, Role
+from lightning_rdiv.schema.vectors import holds_lists
+
+EMPTY = Column(Role.AUTO, "empty")
+CODES = Column(Role.CATEGORY, "codes")
+FEW_LEVELS = 10
+FEW_UNITS = 5
+MAX_INTEGER_CLASSES = 20
+PROBE = 500
+
+_UNSPACED_SCRIPT = re.compile(
+    r"[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff]"
+)
+
+
+def guess(cells: Cells, keep: bool, notices: list[str]) -> Column:
+    """`keep` says that the column is to be used whatever it looks like."""
+    if holds_lists(cells):
+        return Column(Role.VECTOR)
+    numbers = cells.numbers
+    if np.isnan(numbers.values).all() and not numbers.odd.any() and not len(cells.counts):
+        return EMPTY
+    if not keep and (left_out := identity.reason_to_leave_out(cells)):
+        return left_out
+    if holds_dates(cells):
+        return Column(Role.NUMBER, "dates, as seconds since 1970")
+    if identity.named_as_id(cells.name) and not keep and not _has_fractions(cells):
+        notices.append(
+            Minor(
+                f"{cells.name!r} is named like an id, but its values repeat, so it was used as "
+                f"categories. If it marks rows that belong together, use --group {cells.name!r}."
+            )
+        )
+        return CODES
+    if numbers.boolean or any(part.dtype == "category" for part in cells.parts):
+        return Column(Role.CATEGORY)
+    if holds_codes(cells):
+        return _words(cells, keep) if identity.hardly_repeats(cells) else CODES
+    return _numbers(cells, notices) or _words(cells, keep)
+
+
+def guess_task(labels: pd.Series, pictures: bool) -> str:
+    """Text labels are classes, and so are whole numbers if they are few or go with pictures."""
+    if labels.dtype.kind not in "fiu":
+        return "classification"
+    present = labels.dropna()
+    few = pictures or present.nunique() <= MAX_INTEGER_CLASSES
+    return "classification" if few and (present == present.round()).all() else "regression"
+
+
+def holds_codes(cells: Cells) -> bool:
+    """Digits that would not survive as numbers: with leading zeros, or too many of them."""
+    values = cells.numbers.values
+    if cells.typed_as_numbers or not cells.numbers.plain or _has_fractions(cells):
+        return False
+    texts = (part.dropna().iloc[:: len(values) // 20_000 + 1].astype(str) for part in cells.parts)
+    return any(text.str.fullmatch(r"\s*(0\d{2,}|\d{17,})\s*").any() for text in texts)
+
+
+def _has_fractions(cells: Cells) -> bool:
+    return bool((np.nan_to_num(cells.numbers.values) % 1).any())
+
+
+def _numbers(cells: Cells, notices: list[str]) -> Column | None:
+    """Numbers, categories that only look like numbers, an error, or `None` for words."""
+    numbers = cells.numbers
+    readable = ~np.isnan(numbers.values)
+    if not numbers.odd.any():
+        return _in_one_unit(cells, notices) if readable.any() else None
+    codes = np.unique(cells.text.codes[numbers.odd])
+    odd = cells.text.categories[codes[:: len(codes) // PROBE + 1]].str.strip()
+    if readable.sum() < numbers.odd.sum() and not odd.str.contains(r"\d").any():
+        # Mostly words. Many distinct numbers beside a word or two are still numbers.
+        if len(odd) > 3 or len(cells.counts) <= identity.FEW:
+            return None
+    elif np.mean([looks_like_a_number(text) and "," in text for text in odd]) > 0.5:
+        raise not_a_number(cells)
+    elif readable.sum() < 0.3 * numbers.odd.sum() and not odd.map(looks_like_a_number).all():
+        return None
+    if len(numbers.named_units) > FEW_UNITS:
+        return None
+    levels = len(cells.counts) <= FEW_LEVELS and not odd.str.startswith("#").any()
+    coded = odd.str.contains(r"\d").mean() > 0.5 and numbers.odd.mean() >= 0.05
+    separated = odd.map(looks_like_a_number).all()
+    if separated or (_has_fractions(cells) and len(odd) <= identity.FEW) or not (levels or coded):
+        raise not_a_number(cells)
+    notices.append(
+        f"{cells.name!r} mixes numbers with {listing(odd, 3)}, so it was taken as categories. If "
+        "those mark missing values, list them in read.missing."
+    )
+    return CODES
+
+
+def _in_one_unit(cells: Cells, notices: list[str]) -> Column | None:
+    numbers = cells.numbers
+    units = numbers.named_units
+    if not units:
+        return Column(Role.NUMBER)
+    unit = min(units)
+    bare = [own for own in numbers.units if "" in own]
+    scales = unit in ("k", "m", "b", "bn") and any(len(own) > 1 for own in bare)  # 950 and 1.2k
+    if len(units) == 1 and not scales:
+        if bare:
+            notices.append(
+                f"Only some cells of {cells.name!r} name the unit {unit!r}. The bare numbers were "
+                "taken to be in it too."
+            )
+        return Column(Role.NUMBER, unit=unit)
+    spaced = cells.text.categories.str.contains(r"\d\s+\D|^\D").mean() > 0.5
+    measured = _has_fractions(cells) or spaced
+    if measured and len(units) <= FEW_UNITS and len(cells.counts) > identity.FEW:
+        raise InputError(
+            f"Column {cells.name!r} holds numbers in different units: {listing(sorted(units))}. "
+            f"Convert them to one. If they are codes, set read.categorical=[{cells.name!r}]."
+        )
+    return None
+
+
+def _words(cells: Cells, keep: bool) -> Column:
+    names = cells.text.categories
+    if len(names) < identity.FEW or not identity.hardly_repeats(cells, 0.3):
+        return Column(Role.CATEGORY)
+    probe = names[:: len(names) // PROBE + 1].tolist()
+    if (
+        np.mean([len(name.split()) + len(_UNSPACED_SCRIPT.findall(name)) / 2 for name in probe])
+        > 2.5
+    ):
+        return Column(Role.TEXT)
+    if not identity.hardly_repeats(cells):
+        return Column(Role.CATEGORY)
+    tokens = np.mean([bool(re.fullmatch(r"\S*[\d@]\S*", name.strip())) for name in probe]) > 0.9
+    if not tokens:
+        return Column(Role.TEXT)
+    # In a short table, codes that repeat now and then may be a long tail of categories.
+    unique = all(pd.Series(cells.text[span]).dropna().is_unique for span in cells.spans)
+    return identity.IDENTIFIER if not keep and (unique or len(cells) > 2000) else CODES

@@ -1,0 +1,94 @@
+"""Columns that identify rows or mark an export. Any two files differ in those.
+
+The rules look at names, types and how values repeat, never at how far the samples lie apart.
+"""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.schema.cells import Cells
+from lightning_rdiv.schema.dates import counts_time, holds_dates, words_of
+from lightning_rdiv.schema.roles import Column, Role
+
+ROW_NUMBER = Column(Role.ID, "a row number")
+IDENTIFIER = Column(Role.ID, "an id")
+EXPORT = Column(Role.IGNORE, "a mark of the export")
+DATE = Column(Role.DATE, "a date or time")
+
+FEW = 20
+MANY_OWNERS = 50
+BEYOND_AGES = 150
+
+_ID_NAME = re.compile(r"\b(id|uuid|guid)$|^id\b|^(index|idx|row( (no|num|number))?|unnamed \d+)$")
+_OWNER_NAME = re.compile(
+    r"^(id|uuid|guid)$|(user|customer|client|patient|subject|person|member|account|employee|student"
+    r"|visitor|household|session|visit|device|order|transaction|request|trace|invoice) ?(uu)?id$"
+)
+_EXPORT_NAME = re.compile(
+    r"\b(scrape|crawl|batch|export|snapshot|extract|etl|ingest\w*|load|run|job|dump)\b"
+)
+_PERIOD_NAME = re.compile(r"\b(year|yr|quarter|month|mnth|week|period|day|date|file(name)?)\b")
+_BIRTH_NAME = re.compile(r"birth|\b(dob|born)\b")
+
+
+def named_as_id(name: str) -> bool:
+    words = words_of(name)
+    return bool(_ID_NAME.search(words) or _OWNER_NAME.search(words))
+
+
+def reason_to_leave_out(cells: Cells) -> Column | None:
+    words = words_of(cells.name)
+    if holds_dates(cells):
+        return None if _BIRTH_NAME.search(words) else DATE
+    if cells.numbers.plain:
+        present = cells.numbers.values[np.isfinite(cells.numbers.values)]
+        if not len(present):
+            return None
+        if counts_time(cells.name, present) and not _BIRTH_NAME.search(words):
+            return DATE
+        if (present != present.round()).any():
+            return None
+        if _numbers_the_rows(cells, present):
+            return ROW_NUMBER
+    names_an_export = _EXPORT_NAME.search(words) or _PERIOD_NAME.search(words)
+    if (names_an_export or named_as_id(cells.name)) and _one_value_a_sample(cells):
+        return EXPORT
+    if named_as_id(cells.name):
+        if _EXPORT_NAME.search(words):
+            return EXPORT
+        owners = _OWNER_NAME.search(words) and len(cells.counts) > MANY_OWNERS
+        return IDENTIFIER if owners or hardly_repeats(cells) else None
+    return None
+
+
+def hardly_repeats(cells: Cells, share: float = 0.9) -> bool:
+    """Two exports may each hold a row, so an id can occur twice."""
+    return bool(cells.counts[cells.counts <= 2].sum() > share * cells.counts.sum())
+
+
+def _one_value_a_sample(cells: Cells) -> bool:
+    codes = cells.text.codes
+    return len(cells.counts) > 1 and all(np.ptp(codes[span]) == 0 for span in cells.spans)
+
+
+def _numbers_the_rows(cells: Cells, present: np.ndarray) -> bool:
+    """Whole numbers that never repeat in a sample, and lie too close for that to be chance."""
+    parts = [cells.numbers.values[span] for span in cells.spans]
+    if len(present) < len(cells) or not all(_all_differ(part) for part in parts):
+        return False
+    distinct = np.unique(present)
+    if len(distinct) < FEW:
+        return False
+    step = np.quantile(np.diff(distinct), 0.9)
+    if len(distinct) > BEYOND_AGES:
+        return bool(len(distinct) / step >= 30)
+    # A short run could as well be ages or years.
+    in_order = all((np.diff(part) > 0).all() for part in parts)
+    could_be_a_measure = 1 < distinct[0] <= BEYOND_AGES or 1800 < distinct[0] < 2100
+    return bool(step == 1 and in_order and not could_be_a_measure)
+
+
+def _all_differ(values: np.ndarray) -> bool:
+    return pd.Index(values[:1000]).is_unique and pd.Index(values).is_unique

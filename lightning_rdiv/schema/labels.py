@@ -1,0 +1,69 @@
+"""The target, a model's logged predictions, and groups."""
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.errors import InputError
+from lightning_rdiv.schema.cells import Cells
+from lightning_rdiv.schema.converting import as_numbers, require_complete
+from lightning_rdiv.schema.guessing import MAX_INTEGER_CLASSES, guess, holds_codes
+from lightning_rdiv.schema.roles import Role
+from lightning_rdiv.schema.spelling import one_spelling
+from lightning_rdiv.schema.vectors import holds_lists
+
+
+def as_labels(cells: Cells, classes: bool, notices: list[str]) -> pd.Series:
+    """Labels stay as given, but for outer spaces, and numbers that a file left as text.
+
+    `classes` says that they are classes however they look. Missing ones are NaN.
+    """
+    if holds_lists(cells):
+        raise InputError(
+            f"Column {cells.name!r} holds a list in each row. Multi-label data and several targets "
+            "are not supported: give one label a row."
+        )
+    numbers = cells.numbers
+    written = all(isinstance(example, str) for example in cells.examples)
+    if numbers.boolean and not written:
+        flags = pd.Series(numbers.values, name=cells.name)
+        return flags.map({0.0: False, 1.0: True}) if flags.hasnans else flags.astype(bool)
+    if _are_numbers(cells, written, classes):
+        labels = pd.Series(as_numbers(cells), name=cells.name)
+        floats = any(part.dtype.kind == "f" for part in cells.parts)
+        if floats or (labels % 1 != 0).any():
+            return _at_one_precision(labels, cells)
+        return labels.astype(np.int64)
+    return pd.Series(one_spelling(cells, notices), name=cells.name).astype(object)
+
+
+def as_groups(cells: Cells) -> np.ndarray:
+    require_complete(cells.text.codes < 0, cells, "group")
+    return cells.text.codes.astype(np.int64)
+
+
+def _are_numbers(cells: Cells, written: bool, classes: bool) -> bool:
+    numbers = cells.numbers
+    if (np.abs(numbers.values) >= 2**53).any() and all(p.dtype.kind != "f" for p in cells.parts):
+        return False
+    if not written and numbers.plain:
+        return True
+    if classes or holds_codes(cells):
+        return False
+    if len(cells.counts) > MAX_INTEGER_CLASSES:
+        if numbers.plain and _spelt_two_ways(cells) and cells.counts.mean() > 5:
+            return False
+        return guess(cells, keep=True, notices=[]).role == Role.NUMBER
+    return cells.from_text and numbers.plain and not _spelt_two_ways(cells)
+
+
+def _spelt_two_ways(cells: Cells) -> bool:
+    """Whether reading numbers would merge codes such as 250.1 and 250.10, or 01 and 1."""
+    spellings = cells.text.categories.str.removesuffix(".0").nunique()
+    return spellings > pd.Series(cells.numbers.values).nunique()
+
+
+def _at_one_precision(labels: pd.Series, cells: Cells) -> pd.Series:
+    """A few classes such as 0.1 must be the same classes if one side has them as float32."""
+    widths = {part.dtype.itemsize for part in cells.parts if part.dtype.kind == "f"}
+    mixed = 4 in widths and (len(widths) > 1 or cells.from_text)
+    return labels.astype(np.float32).astype(float) if mixed else labels

@@ -1,0 +1,62 @@
+"""Removes differences that come from how numbers were stored, such as float32 on one side."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+SINGLE, NEARLY_DOUBLE = 24, 46  # Significant bits. A few sums spoil the last of a double's 53.
+MIN_STEPS = 4096  # Rounding is harmless if a column's spread has this many steps.
+PROBE = 2048
+CHUNK_CELLS = 2**18
+
+_STORED_BITS = {2: 11, 4: SINGLE}
+
+
+def stored_bits(dtypes: Sequence[np.dtype]) -> int:
+    """The precision of the coarsest of a column's types."""
+    floats = (_STORED_BITS.get(dtype.itemsize) for dtype in dtypes if dtype.kind == "f")
+    return min(filter(None, floats), default=NEARLY_DOUBLE)
+
+
+def even_out(values: np.ndarray, bits: Sequence[int], spans: Sequence[slice]) -> None:
+    """Round `(rows, columns)` in place, each column to one precision for all the samples."""
+    probe = values[:: len(values) // PROBE + 1]
+    with np.errstate(all="ignore"):
+        ordered = np.sort(probe, axis=0)
+        count = (~np.isnan(ordered)).sum(0)
+        low, middle, high = (ordered[count * i // 8, np.arange(len(count))] for i in (1, 4, 7))
+        harmless = high - low > np.abs(middle) * MIN_STEPS / 2**SINGLE
+        kept = np.where(harmless, np.minimum(bits, SINGLE), bits).astype(int)
+        for column in np.flatnonzero(kept > SINGLE):
+            if any(_was_single(values[span, column][:PROBE]) for span in spans):
+                kept[column] = SINGLE
+        floors = _rounding_floors(np.abs(probe))
+    step = max(1, CHUNK_CELLS // max(values.shape[1], 1))
+    for start in range(0, len(values), step):
+        chunk = values[start : start + step]
+        chunk[...] = rounded(chunk, kept)
+        if floors.any():
+            chunk[np.abs(chunk) < floors] = 0
+
+
+def rounded(values: np.ndarray, bits: np.ndarray | int) -> np.ndarray:
+    """To this many significant bits. Unlike a cast, it keeps 1e300."""
+    fractions, exponents = np.frexp(values)
+    return np.ldexp(np.rint(fractions * 2.0**bits), exponents - bits) + 0.0
+
+
+def _was_single(values: np.ndarray) -> bool:
+    """Whether these were float32 once: all fit it, and some have no short decimal form."""
+    values = values[~np.isnan(values)]
+    if (rounded(values, SINGLE) != values).any():
+        return False
+    return any(float(f"{value:.12g}") != value for value in np.unique(values)[:50])
+
+
+def _rounding_floors(sizes: np.ndarray) -> np.ndarray:
+    """Below these lies what is left of 0.1 + 0.2 - 0.3, in columns with a wide gap above it."""
+    top = np.fmax.reduce(sizes, axis=0, initial=0)
+    large = sizes >= top * 1e-6
+    dust = (sizes > top * 1e-20) & (sizes < top * 1e-13)
+    apart = (large | dust | (sizes == 0) | np.isnan(sizes)).all(0)
+    return np.where(apart & dust.any(0) & (large.mean(0) > 0.1), top * 1e-13, 0)

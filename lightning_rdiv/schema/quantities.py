@@ -1,0 +1,131 @@
+"""Numbers as people write them: with separators, signs, currencies and units."""
+
+import math
+import re
+from collections.abc import Sequence
+from decimal import Decimal
+from numbers import Real
+from typing import NamedTuple
+
+import numpy as np
+
+from lightning_rdiv.schema.durations import (
+    SECONDS_IN,
+    native_seconds,
+    short_clocks_are_minutes,
+    unit_key,
+    written_seconds,
+)
+from lightning_rdiv.settings import ReadSettings
+
+BOOLEAN, SECONDS = "true or false", "s"
+MAX_LENGTH = 60
+PROBE = 300
+
+_SYMBOL = r"[$¢-¥฿\u20a0-\u20cf]"
+_CURRENCY = rf"[A-Z]{{0,2}}{_SYMBOL}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|Rs\.?"
+_GAPS = "'’ \u00a0\u202f"  # noqa: RUF001
+_QUANTITY = re.compile(
+    rf"(?P<open>\()?(?P<sign>[-+−])?(?:(?P<currency>{_CURRENCY})\s*)?(?P<inner>[-+−])?"
+    rf"(?P<digits>[.,]?\d+(?:[.,{_GAPS}]\d+)*\.?)(?P<power>[eE][-+]?\d+)?"
+    rf"\s*(?P<unit>(?:[%‰°]|{_SYMBOL}|/?[^\W\d_])(?:[^\W\d_]|[°/. ]){{0,14}}[23²³]?)?"
+    r"(?P<minus>-)?(?(open)\))"
+)
+_WORDS = {"true": 1.0, "false": 0.0}
+_INFINITE = re.compile(r"(?i)[-+]?(inf|infinity|∞)")
+
+
+class Quantity(NamedTuple):
+    value: float
+    unit: str = ""
+
+
+def read_quantities(cells: Sequence[object], options: ReadSettings) -> list[Quantity | None]:
+    """A column's distinct cells. How ambiguous ones are read depends on the others."""
+    texts = [cell for cell in cells if isinstance(cell, str) and len(cell) <= MAX_LENGTH]
+    thousands = options.thousands or _evident_thousands(texts[: 20 * PROBE], options.decimal)
+    in_minutes = short_clocks_are_minutes([text for text in texts if ":" in text])
+
+    def read(cell: object) -> Quantity | None:
+        if not isinstance(cell, str):
+            return _native(cell)
+        if len(cell) > MAX_LENGTH:
+            return None
+        if quantity := _written(cell, options.decimal, thousands):
+            return quantity
+        seconds = None if _QUANTITY.fullmatch(cell) else written_seconds(cell, in_minutes)
+        return None if seconds is None else Quantity(seconds, SECONDS)
+
+    probe = cells[:: len(cells) // PROBE + 1]
+    if len(probe) < len(cells) and not any(map(read, probe)):
+        return [None] * len(cells)
+    return _in_one_unit_of_time([read(cell) for cell in cells])
+
+
+def looks_like_a_number(text: str) -> bool:
+    """True also where the separators forbid reading it, as in `3,5` under a decimal point."""
+    return bool(_QUANTITY.fullmatch(text))
+
+
+def _native(cell: object) -> Quantity | None:
+    if isinstance(cell, bool | np.bool_):
+        return Quantity(float(cell), BOOLEAN)
+    if isinstance(cell, Real | Decimal):
+        return Quantity(float(cell))
+    seconds = native_seconds(cell)
+    return None if seconds is None else Quantity(seconds, SECONDS)
+
+
+def _written(text: str, decimal: str, thousands: str | None) -> Quantity | None:
+    match = _QUANTITY.fullmatch(text)
+    if not match:
+        if text.lower() in _WORDS:
+            return Quantity(_WORDS[text.lower()], BOOLEAN)
+        return Quantity(math.inf) if _INFINITE.fullmatch(text) else None
+    digits = _plain_digits(match["digits"], decimal, thousands)
+    if digits is None:
+        return None
+    signs = match["sign"], match["inner"], match["minus"]
+    negative = match["open"] or any(sign in ("-", "−") for sign in signs)
+    value = float(digits + (match["power"] or ""))
+    unit = (match["currency"] or "") + unit_key(match["unit"] or "")
+    return Quantity(-value if negative else value, unit)
+
+
+def _plain_digits(digits: str, decimal: str, thousands: str | None) -> str | None:
+    whole, point, fraction = digits.partition(decimal)
+    if fraction.isdigit() or not fraction:
+        if whole.isdigit() or not whole:
+            return f"{whole}.{fraction}"
+        if _is_grouped(whole, _GAPS + (thousands or "")):
+            return re.sub(r"\D", "", whole) + f".{fraction}"
+    # `read.decimal` applies to both samples, and the other may have decimal points.
+    pointed = not point and re.fullmatch(r"\d*\.\d+", digits) and not _is_grouped(digits, ".")
+    return digits if pointed else None
+
+
+def _is_grouped(whole: str, separators: str) -> bool:
+    """`1,200,000`, or in India `12,00,000`."""
+    separator = f"[{re.escape(separators)}]"
+    return bool(re.fullmatch(rf"[1-9]\d{{0,2}}({separator}\d{{2,3}})*{separator}\d{{3}}", whole))
+
+
+def _evident_thousands(texts: Sequence[str], decimal: str) -> str | None:
+    """`1,200` alone could be 1.2. Beside `1,200.50`, `1,200,000` or a dollar sign it is not."""
+    other, evident = "," if decimal == "." else ".", False
+    for match in filter(None, map(_QUANTITY.fullmatch, (text for text in texts if other in text))):
+        whole, point, _ = match["digits"].partition(decimal)
+        if not _is_grouped(whole, other):
+            return None
+        evident = evident or bool(point or whole.count(other) > 1 or match["currency"])
+    return other if evident else None
+
+
+def _in_one_unit_of_time(quantities: list[Quantity | None]) -> list[Quantity | None]:
+    """`90 s` and `2 min` can stand in one column, unlike other units."""
+    units = {quantity.unit for quantity in quantities if quantity} - {""}
+    if len(units) < 2 or not units <= SECONDS_IN.keys():
+        return quantities
+    return [
+        Quantity(q.value * SECONDS_IN[q.unit], SECONDS) if q and q.unit else q for q in quantities
+    ]
