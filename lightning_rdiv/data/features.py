@@ -5,7 +5,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.errors import InputError, first_line
+from lightning_rdiv.errors import InputError, first_line, require_choice
 from lightning_rdiv.runtime.engine import Engine
 
 PRETRAINED = "timm/resnet18.a1_in1k"
@@ -94,6 +94,7 @@ def embed(images: Tensor, engine: Engine) -> Tensor:
 def described_by(features: str, data: MergedDataModule, engine: Engine) -> MergedDataModule:
     if features == "pixels":
         return data
+    require_choice("features", features, ("pixels", "resnet18"))
     if not data.holds_images:
         raise InputError(f"features={features} describes pictures, and this is a table.")
     x = embed(data.x, engine)

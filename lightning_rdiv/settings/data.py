@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from lightning_rdiv.errors import InputError, require_choice
+from lightning_rdiv.errors import InputError
 from lightning_rdiv.settings.flags import described, flag
 from lightning_rdiv.settings.reading import ReadSettings
 from lightning_rdiv.settings.run import RunSettings
@@ -23,12 +23,16 @@ class DataSettings(RunSettings):
     keep: list[str] = flag("COL", "use a column that looks like an id or a date", many=True)
     group: str | None = flag("COL", "rows with one value here depend on each other")
     schema: Any = flag("FILE", "the columns' roles, as `rdiv schema` prints them")
-    features: Any = field(default="pixels", metadata=described("F", "pixels or resnet18"))
+    features: Any = field(
+        default="pixels",
+        metadata=described(
+            "F", "describes pictures or texts: pixels, resnet18, or a Hugging Face model"
+        ),
+    )
     folds: int | None = None
     read: ReadSettings = field(default_factory=ReadSettings)
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        require_choice("features", self.features, ("pixels", "resnet18"))
         if self.folds is not None and (self.folds < 0 or self.folds == 1):
             raise InputError(f"folds must be 0 (in-sample) or at least 2, not {self.folds}.")
