@@ -3,8 +3,9 @@
 import json
 import re
 import sys
-from dataclasses import asdict
 from pathlib import Path
+
+from torch import distributed
 
 from lightning_rdiv import config
 from lightning_rdiv.cli.recording import announce
@@ -26,27 +27,25 @@ def launch(job: Study | Sweep, study: Study, tracker: Tracker, resume: bool) -> 
     engine, main = Engine.of(study, progress=True), study.trainer.is_main_process
     if study.trainer.distributed and study.parallel.address:
         raise InputError("Use either DDP (trainer.devices) or a Dask cluster (parallel.address).")
-    workers = 1 if study.trainer.distributed else study.parallel.worker_count(engine.device)
-    identity = job.identity(engine)
-    name = " ".join(filter(None, [study.name, study.preset, "sweep" if job is not study else None]))
+    workers = 1 if study.trainer.distributed else study.parallel.worker_count(study.device)
+    # Workers pick their own GPUs. Under DDP this process has picked its own.
+    device = str(engine.device) if study.trainer.distributed else study.device
+    identity, sweeps = job.identity(engine), isinstance(job, Sweep)
+    name = " ".join(filter(None, [study.name, study.preset, "sweep" if sweeps else None]))
     tags = {"rdiv.preset": study.preset or "", "rdiv.data": identity["data"]}
-    # A resume may change these, and MLflow lets no parameter change.
-    params = {
-        key: value
-        for key, value in asdict(study).items()
-        if key not in ("parallel", "tracking", "search", "preset")
-    }
 
     root = HOME / "journal" / re.sub(r"[^\w-]", "_", study.name)
     with (
         open_journal(root, identity, resume, main) as journal,
-        study_run(tracker, name, journal, tags) as run,
+        study_run(tracker, name, journal, tags, by_values=sweeps) as run,
     ):
-        if main and resume and not journal.resumed:
-            _say("No earlier attempt has this config and this data, so a new one starts.")
-        tracker.log(run.run_id, params, {}, {})
+        if journal.notice:
+            _say(journal.notice)
+        tracker.log(run.run_id, _params(job.shared_config()), {}, {})
+        show = run.show if tracker.online else None
+        runner = Runner(journal, study.parallel, workers, engine.progress, device, show)
         results = []
-        for result in job.run(Runner(journal, study.parallel, workers, engine.progress)):
+        for result in job.run(runner):
             results.append(result)
             run.log_cell(result)
         if not main:
@@ -54,8 +53,28 @@ def launch(job: Study | Sweep, study: Study, tracker: Tracker, resume: bool) -> 
         summary = {"format_version": RESULTS_FORMAT, **job.summary(results)}
         tracker.log_files(run.run_id, _write_results(summary, journal))
         tracker.log(run.run_id, {}, summary["metrics"], summary["curves"])
+        if summary.get("best_config"):
+            _log_winner(summary, tracker, run.run_id)
         tracker.tag(run.run_id, "rdiv.results", "true")
+    if study.trainer.distributed and not distributed.is_initialized():
+        _say(
+            f"No fit was shared among {study.trainer.processes} processes: none took gradient steps."
+        )
     return _conclude(summary, journal, tracker, run.run_id)
+
+
+def _params(values: Record) -> Record:
+    """Without the keys that a resume may change: MLflow lets no parameter change."""
+    changing = ("parallel", "tracking", "search", "preset")
+    return {key: value for key, value in values.items() if key not in changing}
+
+
+def _log_winner(summary: Record, tracker: Tracker, run_id: str | None) -> None:
+    """A failed trial may still win on a resume, so until none is left the winner is only a tag."""
+    winner, *others = summary["cells"]
+    tracker.tag(run_id, "winner", json.dumps(winner["params"]))
+    if all(cell["error"] is None for cell in others):
+        tracker.log(run_id, _params(summary["best_config"]), {}, {})
 
 
 def _write_results(summary: Record, journal: Journal) -> list[Path]:

@@ -49,7 +49,8 @@ class ConvergenceStudy(Study):
         ]
 
     def headline(self, results: list[CellResult]) -> dict[str, float]:
-        return {key: results[-1].metrics[key] for key in self.headline_keys}
+        largest = max(results, key=lambda result: result.params["n"])
+        return {key: largest.metrics[key] for key in self.headline_keys}
 
     def curves(self, results: list[CellResult]) -> dict[str, Curve]:
         keys = ("error", "error_quantile", "error_bound", "spread", "spread_bound")

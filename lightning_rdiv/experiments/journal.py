@@ -13,11 +13,13 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
+import lightning_rdiv
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.experiments.records import Record
 from lightning_rdiv.runtime.files import write_atomically
 
 FORMAT = 1
+ATTEMPT = "attempt.json"
 
 
 def digest(value: Any) -> str:
@@ -29,17 +31,24 @@ class Journal:
     """One attempt at an experiment: a folder with a file for each finished task."""
 
     folder: Path
-    resumed: bool = False
     writes: bool = True  # Under DDP only the first process does.
+    notice: str | None = None  # why a resume began a new attempt
 
     def get(self, key: str) -> Record | None:
-        path = self._path(key)
-        return json.loads(path.read_text("utf-8"))["record"] if path.exists() else None
+        """A task's record. A damaged file counts as missing, so that its task runs again."""
+        stored = _read(self._path(key))
+        record = stored.get("record")
+        return record if stored.get("checksum") == digest([key, record]) else None
 
     def put(self, key: str, record: Record) -> None:
-        self.write(
-            self._path(key), json.dumps({"format_version": FORMAT, "key": key, "record": record})
-        )
+        checksum = digest([key, json.loads(json.dumps(record))])
+        stored = {"format_version": FORMAT, "key": key, "record": record, "checksum": checksum}
+        self.write(self._path(key), json.dumps(stored))
+
+    def locate(self, file: str) -> Path:
+        """A file that a record names, though the project may have moved since."""
+        _, found, inside = Path(file).as_posix().partition(f"/{self.folder.name}/")
+        return self.folder / inside if found else Path(file)
 
     def write(self, name: str | Path, text: str) -> Path:
         path = self.folder / name
@@ -54,7 +63,9 @@ class Journal:
 @contextmanager
 def open_journal(root: Path, identity: Any, resume: bool, writes: bool = True) -> Iterator[Journal]:
     """A new attempt, or with `resume` the latest one that has this very `identity`."""
-    mark = digest([FORMAT, identity])
+    about = {"format_version": FORMAT, "version": lightning_rdiv.__version__}
+    about["identity"] = digest(identity)
+    mark = digest(about)
     earlier = sorted(root.absolute().glob(f"*-{mark}-*")) if resume else []
     if not writes:
         with TemporaryDirectory() as scratch:
@@ -71,9 +82,33 @@ def open_journal(root: Path, identity: Any, resume: bool, writes: bool = True) -
             f"This experiment is still running in another process ({folder})."
         ) from None
     try:
-        yield Journal(folder, resumed=bool(earlier))
+        journal = Journal(folder, notice=_why_new(root, about) if resume and not earlier else None)
+        journal.write(ATTEMPT, json.dumps(about))
+        yield journal
     finally:
         lock.release()
+
+
+def _why_new(root: Path, about: Record) -> str:
+    for folder in sorted(root.glob("*/tasks"), reverse=True):
+        # The first release wrote down neither its version nor an identity that we can check.
+        other = {"version": "0.1.0", **_read(folder.with_name(ATTEMPT))}
+        same_work = other.get("identity", about["identity"]) == about["identity"]
+        if same_work and other["version"] != about["version"]:
+            return (
+                f"The attempt in {folder.parent} was made by version {other['version']} of "
+                f"lightning-rdiv, whose numbers may differ from {about['version']}'s, "
+                "so a new one starts."
+            )
+    return "No earlier attempt has this config and this data, so a new one starts."
+
+
+def _read(path: Path) -> Record:
+    try:
+        stored = json.loads(path.read_bytes())
+    except (FileNotFoundError, ValueError):
+        return {}
+    return stored if isinstance(stored, dict) else {}
 
 
 def is_abandoned(folder: Path) -> bool:

@@ -4,19 +4,26 @@ import multiprocessing
 import os
 import threading
 import time
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass
+from functools import partial
+from itertools import count
 from typing import Any
+from urllib.parse import urlsplit
 
 import joblib
+import psutil
 import torch
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
 
 from lightning_rdiv.errors import InputError, first_line, require_positive
 from lightning_rdiv.experiments.records import FAILURE, Record, Task
+from lightning_rdiv.runtime.devices import exact_arithmetic, pick_device, take_gpu
 
+Attempt = Callable[[Task], tuple[str, Record]]
 Finished = Iterator[tuple[str, Record]]
 
 
@@ -34,27 +41,27 @@ class ParallelSettings:
     def __post_init__(self) -> None:
         require_positive(workers=self.workers, threads=self.threads)
 
-    def worker_count(self, device: torch.device) -> int:
-        if device.type == "cuda":
-            return self.workers or torch.cuda.device_count()
+    def worker_count(self, device: str) -> int:
+        if pick_device(device).type == "cuda":
+            return self.workers or (1 if ":" in device else torch.cuda.device_count())
         return self.workers or max(1, joblib.cpu_count() // (self.threads or joblib.cpu_count()))
 
 
-def execute(tasks: list[Task], workers: int, settings: ParallelSettings) -> Finished:
+def execute(tasks: list[Task], workers: int, settings: ParallelSettings, device: str) -> Finished:
     """Yield each task's key and record as it finishes. A failure is a record too."""
+    attempt = partial(_attempt, threads=settings.threads, device=device)
     if settings.address is not None:
-        return _on_cluster(tasks, settings)
+        return _on_cluster(tasks, settings.address, attempt)
     if workers == 1:
-        return (_attempt(task, settings.threads) for task in tasks)
-    return _surviving(
-        tasks, workers, settings.threads, TerminatedWorkerError, initializer=_start_worker
-    )
+        return map(attempt, tasks)
+    options = {"initializer": _start_worker, "initargs": (os.getpid(),)}
+    return _surviving(tasks, workers, attempt, TerminatedWorkerError, **options)
 
 
-def _attempt(task: Task, threads: int | None) -> tuple[str, Record]:
+def _attempt(task: Task, threads: int | None, device: str) -> tuple[str, Record]:
     before = torch.get_num_threads()
     try:
-        with threadpool_limits(threads):
+        with threadpool_limits(threads), exact_arithmetic(pick_device(device)):
             torch.set_num_threads(threads or before)
             return task.key, task.run()
     except Exception as error:
@@ -64,14 +71,14 @@ def _attempt(task: Task, threads: int | None) -> tuple[str, Record]:
 
 
 def _surviving(
-    tasks: list[Task], workers: int, threads: int | None, death: type[Exception], **options: Any
+    tasks: list[Task], workers: int, attempt: Attempt, death: type[Exception], **options: Any
 ) -> Finished:
     """A dead worker takes its pool down. The tasks in flight then run alone, to find the cause."""
     pending = {task.key: task for task in tasks}
 
     def run(batch: list[Task]) -> Finished:
         pool = joblib.Parallel(workers, return_as="generator_unordered", batch_size=1, **options)
-        with closing(pool(joblib.delayed(_attempt)(task, threads) for task in batch)) as finished:
+        with closing(pool(joblib.delayed(attempt)(task) for task in batch)) as finished:
             for key, record in finished:
                 del pending[key]
                 yield key, record
@@ -88,21 +95,21 @@ def _surviving(
                     yield suspect.key, {FAILURE: f"The worker died: {' '.join(str(error).split())}"}
 
 
-def _start_worker() -> None:
+def _start_worker(parent: int) -> None:
     """Take a GPU of one's own, and stop when the parent is killed."""
-    if gpus := torch.cuda.device_count():
-        torch.cuda.set_device(int(multiprocessing.current_process().name.rpartition("-")[2]) % gpus)
-    parent = os.getppid()
+    take_gpu(int(multiprocessing.current_process().name.rpartition("-")[2]))
 
     def watch() -> None:
-        while os.getppid() == parent:
+        # Windows keeps a dead parent's id. Elsewhere it changes, even while the parent is a zombie.
+        first = os.getppid()
+        while os.getppid() == first and psutil.pid_exists(parent):
             time.sleep(0.2)
         os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _on_cluster(tasks: list[Task], settings: ParallelSettings) -> Finished:
+def _on_cluster(tasks: list[Task], address: str, attempt: Attempt) -> Finished:
     try:
         from distributed import Client, KilledWorker
     except ImportError:
@@ -110,14 +117,25 @@ def _on_cluster(tasks: list[Task], settings: ParallelSettings) -> Finished:
             "parallel.address needs Dask. Install this package with its [dask] extra."
         ) from None
     try:
-        client = Client(settings.address, timeout=10)
+        client = Client(address, timeout=10)
     except (OSError, ValueError) as error:
-        raise InputError(f"No Dask scheduler answers at {settings.address}.") from error
+        raise InputError(f"No Dask scheduler answers at {address}.") from error
     with client, joblib.parallel_config(backend="dask"):
         slots = client.nthreads()
-        if any(count > 1 for count in slots.values()):
+        if any(threads > 1 for threads in slots.values()):
             # Threads of one process would share torch's generator, and spoil each other's seeds.
             raise InputError(
                 "Start each Dask worker with --nthreads 1, and use --nworkers for more."
             )
-        yield from _surviving(tasks, max(len(slots), 2), settings.threads, KilledWorker)
+        client.run(_take_own_gpu, gpu_slots(slots))
+        yield from _surviving(tasks, max(len(slots), 2), attempt, KilledWorker)
+
+
+def gpu_slots(addresses: Iterable[str]) -> dict[str, int]:
+    """Numbers the workers of each machine from 0."""
+    machines: dict[str | None, Iterator[int]] = defaultdict(count)
+    return {address: next(machines[urlsplit(address).hostname]) for address in sorted(addresses)}
+
+
+def _take_own_gpu(slots: dict[str, int], dask_worker: Any) -> None:
+    take_gpu(slots.get(dask_worker.address, 0))

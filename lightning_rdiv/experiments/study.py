@@ -18,7 +18,8 @@ class SearchSettings:
     """How a sweep ranks its trials, and what Optuna searches.
 
     Each entry of `space` maps a config key to a list of choices, or to `low`, `high` and `log`.
-    Optuna proposes `batch` trials at a time, whatever the number of workers.
+    Optuna proposes `batch` trials at a time, whatever the number of workers. The first
+    `random_trials` are random: by default a quarter of them all, from one batch up to 10.
     """
 
     metric: str | None = None
@@ -26,9 +27,10 @@ class SearchSettings:
     space: dict[str, Any] = field(default_factory=dict)
     trials: int = 20
     batch: int = 4
+    random_trials: int | None = None
 
     def __post_init__(self) -> None:
-        require_positive(trials=self.trials, batch=self.batch)
+        require_positive(trials=self.trials, batch=self.batch, random_trials=self.random_trials)
 
 
 @dataclass
@@ -65,6 +67,10 @@ class Study(RunSettings):
         values = {key: value for key, value in asdict(self).items() if key not in ignored}
         return {"config": values, "data": self.prepare(engine)}
 
+    def shared_config(self) -> Record:
+        """The keys that have one value in all the cells."""
+        return asdict(self)
+
     def run(self, runner: Runner) -> Iterator[CellResult]:
         return runner.run(self.cells(runner.journal.folder))
 
@@ -76,7 +82,7 @@ class Study(RunSettings):
             "study": self.study,
             "config": asdict(self),
             "metrics": self.headline(good) if good else {},
-            "curves": self.curves(good),
+            "curves": {key: sorted(curve) for key, curve in self.curves(good).items()},
             "cells": [asdict(result) for result in results],
         }
 

@@ -59,6 +59,10 @@ class Sweep:
             "data": "",
         }
 
+    def shared_config(self) -> Record:
+        swept = {key.partition(".")[0] for key in self.grid or self.base.search.space}
+        return {key: value for key, value in asdict(self.base).items() if key not in swept}
+
     def run(self, runner: Runner) -> Iterator[CellResult]:
         results: list[CellResult] = []
         for batch in [self._grid_points()] if self.grid else self._proposals(results):
@@ -106,7 +110,10 @@ class Sweep:
 
         search = self.base.search
         optuna.logging.set_verbosity(optuna.logging.ERROR)
-        sampler = optuna.samplers.TPESampler(seed=self.base.seed % 2**32, constant_liar=True)
+        random_trials = search.random_trials or min(max(search.trials // 4, search.batch), 10)
+        sampler = optuna.samplers.TPESampler(
+            n_startup_trials=random_trials, seed=self.base.seed % 2**32, constant_liar=True
+        )
         study = optuna.create_study(
             direction="minimize" if self.minimise else "maximize", sampler=sampler
         )

@@ -9,6 +9,7 @@ from lightning_rdiv.reports.formats import to_latex, to_markdown
 from lightning_rdiv.reports.spreadsheet import to_csv
 from lightning_rdiv.reports.study_figures import study_figures
 from lightning_rdiv.reports.tables import study_tables
+from lightning_rdiv.runtime.files import write_atomically
 
 
 def write_report(results: Record, folder: Path) -> list[Path]:
@@ -21,9 +22,8 @@ def write_report(results: Record, folder: Path) -> list[Path]:
         files[f"{name}.md"] = f"{caption}\n\n{to_markdown(table)}".encode()
         files[f"{name}.csv"] = to_csv(table).encode()
         files[f"{name}.tex"] = to_latex(table).encode()
-    folder.mkdir(parents=True, exist_ok=True)
     for name, content in files.items():
-        (folder / name).write_bytes(content)
+        write_atomically(folder / name, content)
     return [folder / name for name in files]
 
 

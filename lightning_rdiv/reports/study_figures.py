@@ -1,5 +1,6 @@
 """The figures of a study, from its stored results."""
 
+from itertools import count
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,21 @@ from lightning_rdiv.reports.power_table import variant_name
 from lightning_rdiv.reports.tables import good_cells
 
 MARKERS = "osD^v<>PX*hp8"
+# A shipped method has the same look in every figure. Other labels get the looks that are left.
+STYLED = (
+    "rdiv",
+    "rdiv-fuse",
+    "mmd-d",
+    "hdiv",
+    "mmd-fuse",
+    "c2st-l",
+    "c2st-s",
+    "mmd-o",
+    "me",
+    "scf",
+    "rdiv-cross",
+    "hdiv-max",
+)
 
 
 def study_figures(results: Record) -> dict[str, Figure]:
@@ -23,61 +39,69 @@ def study_figures(results: Record) -> dict[str, Figure]:
 def _power(cells: pd.DataFrame, config: Record) -> dict[str, Figure]:
     variants = pd.DataFrame(cells["variant"].tolist())
     cells["variant"] = cells["variant"].map(variant_name)
-    across, label, facet = "n", "rows a side", "variant"
-    if len(config["variants"]) > 1 and len(config["sizes"]) == 1:
+    cells["x"], cells["facet"], label = cells["n"], cells["variant"], "rows a side"
+    if cells["variant"].nunique() > 1 and cells.groupby("variant")["n"].nunique().max() == 1:
         numeric = variants.shape[1] == 1 and variants.dtypes.iloc[0].kind in "if"
-        cells["x"] = (
-            variants.iloc[:, 0] if numeric else variants.astype(str).agg(" / ".join, axis=1)
-        )
-        across, label, facet = "x", " / ".join(variants.columns), "n"
+        names = variants.apply(lambda row: " / ".join(map(str, row.dropna())), axis=1)
+        cells["x"] = variants.iloc[:, 0] if numeric else names.map(literal)
+        cells["facet"] = f"n = {cells['n'].iloc[0]}" if cells["n"].nunique() == 1 else ""
+        label = " / ".join(variants.columns)
+    styles = method_styles(list(dict.fromkeys([*config["methods"], *cells["method"]])))
 
     figures = {}
     for alpha in config["alphas"]:
-        facets = list(cells.groupby(facet, sort=False))
+        facets = list(cells.groupby("facet", sort=False))
         figure, axes = panels(2 * len(facets), (5.4, 3.9), per_row=2)
         for (title, part), pair in zip(
             facets, zip(axes[::2], axes[1::2], strict=True), strict=True
         ):
             for axis, metric in zip(pair, ("power", "false_alarms"), strict=True):
-                _method_lines(axis, part, across, f"{metric}_at_{alpha:g}")
+                _method_lines(axis, part, f"{metric}_at_{alpha:g}", styles)
                 axis.axhline(alpha, color="black", linestyle=":", linewidth=1)
                 axis.set(
                     xlabel=label,
                     ylabel=f"{metric.replace('_', ' ')} at α = {alpha:g}",
                     ylim=(-0.02, 1.02),
                 )
-                axis.set_title(
-                    literal(f"n = {title}" if facet == "n" else title or config["name"], 60)
-                )
-        figure.legend(
-            *axes[0].get_legend_handles_labels(), loc="outside right upper", frameon=False
-        )
+                axis.set_title(literal(title or config["name"], 60))
+        lines = {line.get_label(): line for axis in axes for line in axis.containers}
+        figure.legend(lines.values(), lines, loc="outside right upper", frameon=False)
         figures[f"power-{alpha:g}"] = figure
     return figures
 
 
-def _method_lines(axis: Any, cells: pd.DataFrame, across: str, key: str) -> None:
-    colours = colormaps["tab10"]
-    for place, (method, line) in enumerate(cells.groupby("method", sort=False)):
-        style = {
-            "color": colours(place % 10),
+def method_styles(methods: list[str]) -> dict[str, Record]:
+    """The first method stands out."""
+    places = {method: STYLED.index(method) for method in methods if method in STYLED}
+    free = (place for place in count() if place not in places.values())
+    places |= {method: next(free) for method in sorted(set(methods) - set(places))}
+    return {
+        method: {
+            "color": colormaps["tab20"](2 * place % 20 + place // 10 % 2),
             "marker": MARKERS[place % len(MARKERS)],
-            "markersize": 4,
+            "linewidth": 2.6 if method == methods[0] else 1.1,
+            "zorder": 5 if method == methods[0] else 2,
         }
-        emphasis = {"linewidth": 2.6, "zorder": 5} if place == 0 else {"linewidth": 1.1}
-        dashes = "-" if place < 10 else "--"
+        for method, place in places.items()
+    }
+
+
+def _method_lines(axis: Any, cells: pd.DataFrame, key: str, styles: dict[str, Record]) -> None:
+    ordered = cells["x"].dtype.kind in "if"
+    for method, line in cells.groupby("method", sort=False):
+        line = line.sort_values("x") if ordered else line
         axis.errorbar(
-            line[across],
+            line["x"],
             line[key],
             line[f"{key}_se"],
             label=literal(method),
-            linestyle=dashes,
+            linestyle="-" if ordered else "none",
             elinewidth=0.6,
-            **style,
-            **emphasis,
+            markersize=4 if ordered else 6,
+            **styles[str(method)],
         )
-    if cells[across].dtype.kind in "if":
-        ticks = cells[across].unique()
+    if ordered:
+        ticks = cells["x"].unique()
         if ticks.min() > 0 and ticks.max() >= 10 * ticks.min():
             axis.set_xscale("log")  # Or the small values' labels would overlap.
             axis.minorticks_off()
@@ -87,6 +111,7 @@ def _method_lines(axis: Any, cells: pd.DataFrame, across: str, key: str) -> None
 
 
 def _convergence(cells: pd.DataFrame, config: Record) -> dict[str, Figure]:
+    cells = cells.sort_values("n")
     figure, axes = panels(2)
     titles = (f"{1 - config['delta']:.0%} quantile of the error", "standard deviation")
     for axis, key, bound, title in zip(
@@ -104,6 +129,7 @@ def _noisy(cells: pd.DataFrame, config: Record) -> dict[str, Figure]:
     figures = {}
     paper = cells[cells["recipe"] == "paper"]
     for (noise, beta), line in paper.groupby(["noise", "beta"]) if len(paper) else ():
+        line = line.sort_values("gamma")
         figure, (accuracy, detection, divergence) = panels(3, (4.3, 3.4))
         accuracy.plot(line["gamma"], line["accuracy"], "o-", color=Q_COLOUR, label="retrained")
         accuracy.axhline(

@@ -4,6 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
+from zipfile import is_zipfile
 
 import pytorch_lightning as pl
 import torch
@@ -95,7 +96,7 @@ class Engine:
         *,
         validation: DataLoader[Any] | None = None,
     ) -> list[float]:
-        """Train, going on from `checkpoint` if it exists, and return the loss by epoch."""
+        """Train, going on from `checkpoint` if it is there and whole, and return the loss by epoch."""
         lightning, users = lightning_of(module), self._callbacks()
         if validation is None:
             self._idle_callbacks |= {type(c).__name__ for c in users if watches_validation(c)}
@@ -124,7 +125,7 @@ class Engine:
                 max_epochs=epochs,
                 limit_val_batches=0 if validation is None else 1.0,
             )
-            resumed = checkpoint if checkpoint and checkpoint.exists() else None
+            resumed = checkpoint if checkpoint and is_zipfile(checkpoint) else None
             trainer.fit(module.train(), data, validation, ckpt_path=resumed, weights_only=True)
         module.trainer = None
         module.to(self.device).eval()

@@ -69,16 +69,9 @@ class Tracker:
 
     @contextmanager
     def run(
-        self,
-        name: str,
-        tags: Mapping[str, str],
-        run_id: str | None = None,
-        failure: str | None = None,
+        self, name: str, tags: Mapping[str, str], run_id: str | None = None
     ) -> Iterator[str | None]:
-        """A new run, or the one given, which is marked however the block ends.
-
-        `failure` is the cause, if the work that the run records has already failed.
-        """
+        """A new run, or the one given, which is marked however the block ends."""
         run_id = self.start(name, tags, run_id)
         try:
             yield run_id
@@ -86,9 +79,7 @@ class Tracker:
             self.tag(run_id, "error", f"{type(error).__name__}: {first_line(error)}")
             self.end(run_id, "FAILED" if isinstance(error, Exception) else "KILLED")
             raise
-        if failure is not None:
-            self.tag(run_id, "error", failure)
-        self.end(run_id, "FINISHED" if failure is None else "FAILED")
+        self.end(run_id, "FINISHED")
 
     @_if_online
     def start(self, name: str, tags: Mapping[str, str], run_id: str | None = None) -> str:
