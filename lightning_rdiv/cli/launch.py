@@ -57,9 +57,7 @@ def launch(job: Study | Sweep, study: Study, tracker: Tracker, resume: bool) -> 
             _log_winner(summary, tracker, run.run_id)
         tracker.tag(run.run_id, "rdiv.results", "true")
     if study.trainer.distributed and not distributed.is_initialized():
-        _say(
-            f"No fit was shared among {study.trainer.processes} processes: none took gradient steps."
-        )
+        _say("trainer.devices had no effect: nothing was trained by gradient steps.")
     return _conclude(summary, journal, tracker, run.run_id)
 
 

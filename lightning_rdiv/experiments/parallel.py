@@ -14,7 +14,6 @@ from typing import Any
 from urllib.parse import urlsplit
 
 import joblib
-import psutil
 import torch
 from joblib.externals.loky.process_executor import TerminatedWorkerError
 from threadpoolctl import threadpool_limits
@@ -54,8 +53,7 @@ def execute(tasks: list[Task], workers: int, settings: ParallelSettings, device:
         return _on_cluster(tasks, settings.address, attempt)
     if workers == 1:
         return map(attempt, tasks)
-    options = {"initializer": _start_worker, "initargs": (os.getpid(),)}
-    return _surviving(tasks, workers, attempt, TerminatedWorkerError, **options)
+    return _surviving(tasks, workers, attempt, TerminatedWorkerError, initializer=_start_worker)
 
 
 def _attempt(task: Task, threads: int | None, device: str) -> tuple[str, Record]:
@@ -95,14 +93,13 @@ def _surviving(
                     yield suspect.key, {FAILURE: f"The worker died: {' '.join(str(error).split())}"}
 
 
-def _start_worker(parent: int) -> None:
+def _start_worker() -> None:
     """Take a GPU of one's own, and stop when the parent is killed."""
     take_gpu(int(multiprocessing.current_process().name.rpartition("-")[2]))
+    parent = os.getppid()
 
     def watch() -> None:
-        # Windows keeps a dead parent's id. Elsewhere it changes, even while the parent is a zombie.
-        first = os.getppid()
-        while os.getppid() == first and psutil.pid_exists(parent):
+        while os.getppid() == parent:
             time.sleep(0.2)
         os._exit(1)
 

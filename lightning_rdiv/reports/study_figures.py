@@ -15,18 +15,8 @@ from lightning_rdiv.reports.tables import good_cells
 MARKERS = "osD^v<>PX*hp8"
 # A shipped method has the same look in every figure. Other labels get the looks that are left.
 STYLED = (
-    "rdiv",
-    "rdiv-fuse",
-    "mmd-d",
-    "hdiv",
-    "mmd-fuse",
-    "c2st-l",
-    "c2st-s",
-    "mmd-o",
-    "me",
-    "scf",
-    "rdiv-cross",
-    "hdiv-max",
+    *("rdiv", "rdiv-fuse", "mmd-d", "hdiv", "mmd-fuse", "c2st-l", "c2st-s"),
+    *("mmd-o", "me", "scf", "trees", "ks", "rdiv-cross", "hdiv-max"),
 )
 
 

@@ -96,7 +96,7 @@ class Engine:
         *,
         validation: DataLoader[Any] | None = None,
     ) -> list[float]:
-        """Train, going on from `checkpoint` if it is there and whole, and return the loss by epoch."""
+        """Train, going on from `checkpoint` if it is whole, and return the loss by epoch."""
         lightning, users = lightning_of(module), self._callbacks()
         if validation is None:
             self._idle_callbacks |= {type(c).__name__ for c in users if watches_validation(c)}

@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from support import forked, free_port, runs_of, started, wait_until
 
+import lightning_rdiv
+from lightning_rdiv.experiments.parallel import gpu_slots
 from lightning_rdiv.tracking import store
 
 STUDY = """
@@ -76,7 +78,34 @@ def test_changed_data_is_not_mixed_into_old_results(rdiv, monkeypatch):
     assert "a new one starts" in rdiv("run", "study.yaml", "--resume").err
 
 
-def test_a_dead_worker_costs_only_its_own_cell_and_workers_change_no_number(rdiv):
+def test_a_resume_redoes_damaged_task_files(rdiv):
+    rdiv("run", "study.yaml")
+    expected = latest_p_values()
+    cut, altered, other, kept, *_ = sorted(Path("mlruns/journal").rglob("tasks/*"))
+    cut.write_bytes(cut.read_bytes()[:40])
+    altered.write_text(altered.read_text().replace('"p_value": ', '"p_value": -'))
+    other.write_bytes(kept.read_bytes())
+    written = kept.stat().st_mtime_ns
+    assert rdiv("run", "study.yaml", "--resume").status == 0
+    assert latest_p_values() == expected
+    assert kept.stat().st_mtime_ns == written
+
+
+def test_a_resume_notices_another_version(rdiv, monkeypatch):
+    words = ["run", "study.yaml", "methods=[slow]", "--resume"]
+    rdiv(*words)
+    earlier = lightning_rdiv.__version__
+    monkeypatch.setattr(lightning_rdiv, "__version__", "99")
+    assert f"was made by version {earlier}" in rdiv(*words).err
+    assert len(list(Path("mlruns/journal").rglob("results.json"))) == 2
+
+
+def test_each_machines_workers_get_gpus_of_their_own():
+    slots = gpu_slots(["tcp://a:7", "tcp://b:5", "tcp://a:3"])
+    assert slots == {"tcp://a:3": 0, "tcp://a:7": 1, "tcp://b:5": 0}
+
+
+def test_a_dead_worker_costs_only_its_own_cell_and_workers_change_no_number(rdiv, mlflow):
     words = ["run", "study.yaml", "repeats=1", "methods=[slow,rdiv,mmd-fuse]"]
     rdiv(*words)
     expected = latest_p_values()
@@ -84,6 +113,8 @@ def test_a_dead_worker_costs_only_its_own_cell_and_workers_change_no_number(rdiv
     assert done.status == 1
     assert "slow n=20: The worker died" in done.err
     assert latest_p_values() == {**expected, "slow n=20": []}
+    latest = next(run for run in runs_of(mlflow, "faults") if run.info.run_name == "rdiv n=20")
+    assert latest.data.metrics["so_far/power"] == pytest.approx(latest.data.metrics["power"])
 
 
 def test_a_dask_cluster_gives_the_same_numbers(rdiv):

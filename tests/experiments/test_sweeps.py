@@ -1,9 +1,12 @@
 import json
 from pathlib import Path
 
+import numpy as np
 from support import runs_of
 
 from lightning_rdiv import config
+from lightning_rdiv.experiments.records import CellResult
+from lightning_rdiv.experiments.sweep import Sweep
 
 SMALL = ["kde-search", "sizes=[90]", "tests=10", "parallel.workers=1"]
 
@@ -11,7 +14,9 @@ SMALL = ["kde-search", "sizes=[90]", "tests=10", "parallel.workers=1"]
 def test_a_grid_is_ranked_rechecked_and_runnable(rdiv, mlflow):
     done = rdiv("sweep", *SMALL, "hypothesis.bandwidth=5,0.1", "seed=1,2")
     runs = {run.info.run_name: run.data for run in runs_of(mlflow, "kde-search")}
-    parent, fresh = runs.pop("kde-search sweep"), runs.pop("winner on fresh seeds")
+    parent, fresh = runs.pop("kde-search sweep"), runs.pop(max(runs))
+    assert "bandwidth=5 seed=2 (trial 1)" in runs
+    assert parent.params["hypothesis.bandwidth"] == "0.1"
     assert sorted(run.metrics["param/hypothesis.bandwidth"] for run in runs.values()) == [
         0.1,
         0.1,
@@ -47,5 +52,18 @@ def test_a_failing_trial_is_recorded_and_the_rest_finish(rdiv, mlflow):
     )
     runs = {run.info.run_name: run for run in runs_of(mlflow, "kde-search")}
     assert done.status == 1
-    assert (runs["trial 0"].info.status, runs["trial 1"].info.status) == ("FAILED", "FINISHED")
-    assert "planted fault" in runs["trial 0"].data.tags["error"]
+    failed, finished = runs["fault=raise (trial 0)"], runs["fault=None (trial 1)"]
+    assert (failed.info.status, finished.info.status) == ("FAILED", "FINISHED")
+    assert "planted fault" in failed.data.tags["error"]
+
+
+def test_the_shipped_search_follows_its_results():
+    def later_widths(best):
+        results = []
+        for batch in Sweep(config.load_experiment("kde-search", {}), {})._proposals(results):
+            for point in batch:
+                miss = abs(np.log(point["hypothesis.bandwidth"] / best))
+                results.append(CellResult(f"trial {len(results)}", point, {"power": -miss}))
+        return [result.params["hypothesis.bandwidth"] for result in results[4:]]
+
+    assert 2 * np.median(later_widths(0.03)) < np.median(later_widths(0.8))

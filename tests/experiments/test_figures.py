@@ -1,0 +1,27 @@
+from lightning_rdiv.reports.study_figures import study_figures
+
+
+def lines_of(methods, sizes, left_out=()):
+    metrics = {
+        f"{key}_at_0.05{end}": 0.1 for key in ("power", "false_alarms") for end in ("", "_se")
+    }
+    cells = [
+        {"params": {"method": method, "n": n, "variant": {"dim": dim}}, "metrics": metrics}
+        for dim in (2, 3)
+        for n in sizes
+        for method in methods
+        if (method, dim) not in left_out
+    ]
+    config = {"name": "study", "methods": methods, "alphas": [0.05]}
+    results = {"study": "power", "config": config, "cells": [{**c, "error": None} for c in cells]}
+    figure = study_figures(results)["power-0.05"]
+    assert {text.get_text() for text in figure.legends[0].texts} == set(methods)
+    return [(line.get_label(), line.lines[0]) for axis in figure.axes for line in axis.containers]
+
+
+def test_curves_run_by_size_and_a_method_keeps_its_colour():
+    lines = lines_of(["mine", "mmd-d", "rdiv"], [40, 10, 20], left_out=[("mine", 2)])
+    assert all(list(line.get_xdata()) == [10, 20, 40] for _, line in lines)
+    lines += lines_of(["rdiv", "mmd-d"], [10, 20])
+    looks = {(method, line.get_color()) for method, line in lines}
+    assert len(looks) == len({colour for _, colour in looks}) == 3
