@@ -15,6 +15,10 @@ from typing import NamedTuple
 from scipy.stats import binom
 
 from lightning_rdiv import Method, Outcome, cli
+from lightning_rdiv.jobs.inputs import read_samples
+from lightning_rdiv.jobs.options import settings_from
+from lightning_rdiv.schema.merging import merge
+from lightning_rdiv.settings import DataSettings
 
 REPOSITORY = Path(__file__).parents[1]
 RDIV = [sys.executable, "-m", "lightning_rdiv"]
@@ -90,3 +94,9 @@ def forked(*words):
 def _command(words):
     signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
     sys.exit(cli.main(words))
+
+
+def merged(*sources, **options):
+    """The samples as the schema takes them, with no test."""
+    settings = settings_from(DataSettings, options)
+    return merge(read_samples(dict(zip("pq", sources, strict=False)), settings), settings)

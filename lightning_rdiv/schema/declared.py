@@ -1,9 +1,8 @@
 """The roles that the user gave: by options, which come first, and by a schema."""
 
-import pandas as pd
-
-from lightning_rdiv.errors import InputError, listing, unknown
-from lightning_rdiv.readers.sample import Sample, name_key
+from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.readers.sample import Sample
+from lightning_rdiv.schema.pooling import Pool
 from lightning_rdiv.schema.roles import Column, Role, Schema
 from lightning_rdiv.settings import DataSettings
 
@@ -31,13 +30,11 @@ def declared_roles(samples: list[Sample], settings: DataSettings) -> Schema:
     return Schema(columns, schema.task)
 
 
-def spelt_as_in(names: pd.Index, given: list[str]) -> list[str]:
-    """Names match whatever their case and outer spaces."""
-    known = {name_key(name): name for name in reversed(names)} if given else {}
-    for name in given:
-        if name not in names and name_key(name) not in known:
-            raise unknown("column", name, names)
-    return [name if name in names else known[name_key(name)] for name in given]
+def spelt_as_in(pool: Pool, declared: Schema) -> Schema:
+    """Under the samples' own names. The column of pictures is no longer in their tables."""
+    pictures = {sample.image_column for sample in pool.samples}
+    columns = {pool.find(n): column for n, column in declared.columns.items() if n not in pictures}
+    return Schema(columns, declared.task)
 
 
 def only_one(schema: Schema, role: Role) -> str | None:

@@ -121,12 +121,16 @@ def _in_one_unit(cells: Cells, notices: list[str]) -> Column | None:
             )
         return Column(Role.NUMBER, unit=unit)
     spaced = cells.text.categories.str.contains(r"\d\s+\D|^\D").mean() > 0.5
-    measured = _has_fractions(cells) or spaced
+    measured = _has_fractions(cells) or spaced or bool(bare)
     if measured and len(units) <= FEW_UNITS and len(cells.counts) > identity.FEW:
         raise InputError(
             f"Column {cells.name!r} holds numbers in different units: {listing(sorted(units))}. "
             f"Convert them to one. If they are codes, set read.categorical=[{cells.name!r}]."
         )
+    notices.append(
+        f"The numbers in {cells.name!r} come with {listing(sorted(units), 4)}, so they were not "
+        "taken as amounts. If they are, convert them to one unit."
+    )
     return None
 
 

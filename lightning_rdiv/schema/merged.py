@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import accumulate, pairwise
 from pathlib import Path
 
 import numpy as np
@@ -56,6 +57,14 @@ class Origins:
         return np.repeat(np.arange(len(self.samples)), [len(sample) for sample in self.samples])
 
     @cached_property
+    def spans(self) -> list[slice]:
+        return [slice(*ends) for ends in pairwise(accumulate(map(len, self.samples), initial=0))]
+
+    @property
+    def from_array(self) -> bool:
+        return all(sample.from_array for sample in self.samples)
+
+    @cached_property
     def row_numbers(self) -> np.ndarray:
         return np.concatenate([sample.table.index.to_numpy() for sample in self.samples])
 
@@ -84,7 +93,3 @@ class Merged(TypedRows, Origins):
     @property
     def left_out(self) -> dict[str, str]:
         return self.schema.left_out
-
-    @property
-    def from_array(self) -> bool:
-        return all(sample.from_array for sample in self.samples)

@@ -1,6 +1,7 @@
 """Removes differences that come from how numbers were stored, such as float32 on one side."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -12,9 +13,11 @@ CHUNK_CELLS = 2**18
 _STORED_BITS = {2: 11, 4: SINGLE}
 
 
-def stored_bits(dtypes: Sequence[np.dtype]) -> int:
+def stored_bits(dtypes: Sequence[Any]) -> int:
     """The precision of the coarsest of a column's types."""
-    floats = (_STORED_BITS.get(dtype.itemsize) for dtype in dtypes if dtype.kind == "f")
+    floats = (
+        _STORED_BITS.get(dtype.itemsize) for dtype in dtypes if getattr(dtype, "kind", None) == "f"
+    )
     return min(filter(None, floats), default=NEARLY_DOUBLE)
 
 

@@ -64,7 +64,7 @@ def read_quantities(cells: Sequence[object], options: ReadSettings) -> list[Quan
 
 def looks_like_a_number(text: str) -> bool:
     """True also where the separators forbid reading it, as in `3,5` under a decimal point."""
-    return bool(_QUANTITY.fullmatch(text))
+    return any(_written(text, *separators) for separators in (".,", ",."))
 
 
 def _native(cell: object) -> Quantity | None:

@@ -7,6 +7,7 @@ import numpy as np
 from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.schema.cells import Cells
+from lightning_rdiv.schema.precision import SINGLE, rounded
 
 _NUMBER = r"[-+]?(?:\d+\.?\d*(?:e[-+]?\d+)?|\.\d+|nan)"
 _WRITTEN = re.compile(rf"(?i)\s*[\[{{]\s*{_NUMBER}[,\s]+{_NUMBER}[^\[\]{{}}]*[\]}}]\s*")
@@ -23,7 +24,7 @@ def holds_lists(cells: Cells) -> bool:
 
 
 def as_vectors(cells: Cells) -> np.ndarray:
-    """`(rows, length)`, with NaN throughout a row that has no list."""
+    """`(rows, length)` at float32's precision, with NaN throughout a row that has no list."""
     present = np.concatenate([part.notna().to_numpy() for part in cells.parts])
     lists = (cell for part in cells.parts for cell in part.dropna())
     vectors = np.empty((len(cells), 0))
@@ -40,7 +41,7 @@ def as_vectors(cells: Cells) -> np.ndarray:
             )
         if len(vector):
             vectors[row] = vector
-    return vectors if vectors.size else np.full((len(cells), 1), np.nan)
+    return rounded(vectors, SINGLE) if vectors.size else np.full((len(cells), 1), np.nan)
 
 
 def _vector(cell: object, cells: Cells, row: int) -> np.ndarray:

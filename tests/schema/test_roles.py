@@ -1,0 +1,175 @@
+"""What each column is taken for, and how users see and change that."""
+
+import uuid
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from support import merged
+
+from lightning_rdiv import InputError, Schema, audit_labels, compare
+
+N = 200
+WORDS = ["card", "lost", "my", "refund", "late", "why", "is", "transfer", "help", "today"]
+
+CASES = [
+    ("line", lambda rng, side: np.arange(N) + N * side, "id"),
+    ("n", lambda rng, side: rng.permutation(4 * N)[:N], "id"),
+    ("orderId", lambda rng, side: rng.integers(10**12, size=N), "id"),
+    ("customer_id", lambda rng, side: np.repeat(np.arange(N // 4), 4) + N * side, "id"),
+    ("ticket", lambda rng, side: [f"T-{N * side + i}" for i in range(N)], "id"),
+    ("sim", lambda rng, side: [f"8901260123456789{N * side + i:04d}" for i in range(N)], "id"),
+    ("key", lambda rng, side: [uuid.UUID(bytes=rng.bytes(16)).bytes for _ in range(N)], "id"),
+    ("day", lambda rng, side: pd.date_range("2024-01-01", periods=N).strftime("%d/%m/%Y"), "date"),
+    ("created_at", lambda rng, side: 1.7e9 + rng.random(N) * 1e6, "date"),
+    ("issued", lambda rng, side: [["Dec-2011", "Jan-2012"][side]] * N, "date"),
+    ("period", lambda rng, side: [f"2024Q{side + 1}"] * N, "date"),
+    ("order_date", lambda rng, side: 20240101 + rng.integers(28, size=N), "date"),
+    ("scrape_id", lambda rng, side: [20240101120000 + side] * N, "ignore"),
+    ("year", lambda rng, side: [2015 + side] * N, "ignore"),
+    ("nothing", lambda rng, side: [None] * N, "auto"),
+    ("PickupZoneID", lambda rng, side: rng.integers(200, size=N), "category"),
+    ("product_id", lambda rng, side: [f"SKU{i}" for i in rng.integers(90, size=N)], "category"),
+    ("gender_id", lambda rng, side: rng.integers(2, size=N), "category"),
+    ("zip", lambda rng, side: rng.choice(["01234", "1234", "90210"], N), "category"),
+    ("seat", lambda rng, side: [f"{i % 30}{'ABCDEF'[i % 6]}" for i in range(N)], "category"),
+    ("version", lambda rng, side: rng.choice(["1.2.10", "1.3.11"], N), "category"),
+    ("flag", lambda rng, side: rng.random(N) < 0.5, "category"),
+    ("response_time", lambda rng, side: rng.normal(6e8, 1e7, N).round(), "number"),
+    ("income", lambda rng, side: np.sort(rng.integers(10**6, size=N)), "number"),
+    ("paid", lambda rng, side: rng.integers(10**6, size=N), "number"),
+    ("price", lambda rng, side: [5 + side] * N, "number"),
+    ("birth_date", lambda rng, side: pd.date_range("1970-01-01", periods=N, freq="40D"), "number"),
+    ("embedding", lambda rng, side: list(rng.normal(size=(N, 3))), "vector"),
+    ("written", lambda rng, side: [str(row) for row in rng.normal(size=(N, 3)).tolist()], "vector"),
+    ("message", lambda rng, side: [" ".join(rng.choice(WORDS, 5)) for _ in range(N)], "text"),
+    (
+        "留言",
+        lambda rng, side: ["".join(rng.choice(list("我的卡丢了退款"), 8)) for _ in range(N)],
+        "text",
+    ),
+]
+
+
+@pytest.mark.parametrize(("name", "draw", "role"), CASES, ids=[case[0] for case in CASES])
+def test_guessed_role(name, draw, role, rng):
+    p, q = (pd.DataFrame({"x": rng.normal(size=N), name: draw(rng, side)}) for side in (0, 1))
+    assert merged(p, q).schema[name] == role
+
+
+@pytest.mark.parametrize("order", [np.sort, np.flip])
+def test_ages_are_no_row_numbers(order):
+    p, q = (pd.DataFrame({"age": order(np.arange(20) + start)}) for start in (20, 40))
+    assert compare(p, q).reject
+
+
+def test_an_all_clear_says_what_was_not_looked_at(sales):
+    p, q = (sales[0].assign(line=np.arange(150) + start) for start in (0, 150))
+    result = compare(p, q, ignore="price", permutations=99)
+    assert result.verdict.endswith("Not looked at: 'price', 'line'.")
+    assert any("--keep 'line'" in notice for notice in result.minor_notices)
+    kept = compare(p, q, keep="line", permutations=99)
+    assert kept.columns[0]["column"] == "line"
+    assert "Not looked at" not in kept.verdict
+
+
+def test_the_printed_schema_is_accepted_and_can_be_edited(rdiv, sales):
+    odd = {"price": "price: ${x} #1", "size": "no", "region": "010"}
+    for table, name in zip(sales, ("a.csv", "b.csv"), strict=True):
+        table.rename(columns=odd).assign(id=range(150)).to_csv(name, index=False)
+    printed = rdiv("schema", "a.csv", "b.csv", "--target", "sold").out
+    Path("s.yaml").write_text(printed)
+    expected = dict(zip(odd.values(), ["number", "number", "category"], strict=True))
+    assert Schema.of("s.yaml") == expected | {"sold": "target", "id": "id"}
+
+    edited = printed.replace('#1": number', '#1": ignore').replace("sold: target", "sold: category")
+    Path("s.yaml").write_text(edited)
+    done = rdiv("compare", "a.csv", "b.csv", "--schema", "s.yaml", "tracking.enabled=false")
+    assert done.out.startswith("No difference detected")
+
+
+def test_a_results_schema_gives_the_same_result_and_options_override_it(sales):
+    first = compare(*sales, permutations=99)
+    for schema in (first.schema, first.to_dict()["schema"], dict(first.schema)):
+        assert compare(*sales, permutations=99, schema=schema).statistic == first.statistic
+    assert merged(*sales, schema=first.schema, ignore=["PRICE"]).left_out == {"price": "ignored"}
+
+
+@pytest.mark.parametrize(
+    ("schema", "message"),
+    [
+        ({"price": "numbr"}, "Did you mean 'number'"),
+        ({"prise": "number"}, "Did you mean 'price'"),
+        ({"region": "number"}, "not a plain number"),
+        ({"region": "group", "sold": "group"}, "Only one column"),
+        ({"format_version": 2, "columns": {}}, "later release"),
+        ("missing.yaml", "Cannot read the schema"),
+    ],
+)
+def test_a_bad_schema(schema, message, sales):
+    with pytest.raises(InputError, match=message):
+        merged(*sales, schema=schema)
+
+
+def test_codes_stay_distinct_as_labels_groups_and_categories():
+    Path("a.csv").write_text("y,g,c\n" + "250.1,01,1.1\n250.10,1,1.10\n" * 3)
+    result = merged("a.csv", target="y", group="g", read={"categorical": ["c"]})
+    assert result.labels.unique().tolist() == ["250.1", "250.10"]
+    assert (len(set(result.groups)), result.inputs["c"].nunique()) == (2, 2)
+
+
+def test_na_is_a_value_in_a_frame_and_by_option_in_a_file(rng):
+    market = rng.choice(["NA", "EU"], 60)
+    table = pd.DataFrame({"x": rng.normal(size=60) + 8 * (market == "NA"), "market": market})
+    assert set(audit_labels(table, target="market").given) == {"NA", "EU"}
+    table.to_csv("a.csv", index=False)
+    with pytest.raises(InputError, match=r"read.values=\['NA'\]"):
+        merged("a.csv", target="market")
+    assert "read.values" in merged("a.csv").notices[0]
+    assert merged("a.csv", target="market", read={"values": ["NA"]}).labels.tolist() == list(market)
+    mixed = merged("a.csv", table).inputs["market"]
+    assert mixed[:60].array.equals(mixed[60:].array)
+
+
+@pytest.mark.parametrize(
+    "respell",
+    [str.upper, lambda text: text + ".", lambda text: text.replace("ö", "o\u0308"), " {} ".format],
+)
+def test_each_side_may_spell_a_category_its_own_way(respell):
+    p = pd.DataFrame({"region": ["nörd", "south", "nörd"]})
+    result = merged(p, p.map(respell))
+    assert result.inputs["region"].tolist() == ["nörd", "south", "nörd"] * 2
+    assert respell("x") == " x " or "differ only in spelling" in result.notices[0]
+
+
+@pytest.mark.parametrize(
+    ("last", "refused"),
+    [
+        (["", 120, 26], True),
+        (["Total", 9, None], True),
+        (["Mean", 15, 3.25], True),
+        (["average", 9, 2], False),
+    ],
+)
+def test_total_rows(last, refused):
+    rows = [["good", 11, 1], ["poor", 19, 5], ["good", 12, 3], ["poor", 18, 4]] * 2
+    table = pd.DataFrame([*rows, last], columns=["rating", "a", "b"])
+    if refused:
+        with pytest.raises(InputError, match="is a total"):
+            merged(table)
+    else:
+        assert len(merged(table)) == 9
+
+
+@pytest.mark.parametrize(
+    ("cells", "message"),
+    [
+        ([[1, 2], [1]], "a list of 1 numbers"),
+        ([["a"], ["b"]], "no list of numbers"),
+        ([{"a": 1}] * 2, "records"),
+    ],
+)
+def test_cells_that_are_no_vectors(cells, message):
+    with pytest.raises(InputError, match=message):
+        merged(pd.DataFrame({"v": cells}))
