@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -24,44 +25,45 @@ def parquet_parts(path: Path, options: ReadSettings) -> Iterator[Part]:
     with pa.OSFile(str(path)) as stream:
         metadata = pyarrow.parquet.read_metadata(stream)
         limits.require_columns(str(path), metadata.num_columns)
-        values, size = parquet_size(metadata)
+        size = sum(map(_unpacked, _chunks(metadata)))
         if not options.narrows:
+            values = sum(chunk.num_values for chunk in _chunks(metadata))
             limits.require_within(str(path), values, limits.MAX_CELLS, "cells")
             limits.require_modest_growth(str(path), stream.size(), size)
-        schema = metadata.schema.to_arrow_schema()
-        # Stored once, a long text may fill a million rows. It is measured before it is spelt out.
-        packed = [field.name for field in schema if field.type in _TEXT_TYPES]
-        rows = _BYTES_AT_ONCE * metadata.num_rows // max(1, size, 8 * values)
-
-        def batches() -> Iterator[pa.RecordBatch]:
-            # Arrow's dictionaries grow through a row group, so only small ones are asked for.
-            file = pyarrow.parquet.ParquetFile(
-                stream,
-                metadata=metadata,
-                read_dictionary=[name for name in packed if _repeats(metadata, name)],
-                buffer_size=2**20,
-                pre_buffer=False,
-            )
-            for batch in file.iter_batches(min(max(1, rows), _ROWS_AT_ONCE), use_threads=False):
-                yield from _spelt_out(batch, schema)
-
-        yield from arrow_parts(batches(), Sample(str(path), pd.DataFrame()), metadata.num_rows)
+        rows = min(max(1, _BYTES_AT_ONCE * metadata.num_rows // max(1, size)), _ROWS_AT_ONCE)
+        batches = _parquet_batches(stream, metadata, rows)
+        yield from arrow_parts(batches, Sample(str(path), pd.DataFrame()), metadata.num_rows)
 
 
-def parquet_size(metadata: pyarrow.parquet.FileMetaData) -> tuple[int, int]:
-    """The number of values, those in lists included, and their bytes once unpacked."""
-    groups = [metadata.row_group(i) for i in range(metadata.num_row_groups)]
-    chunks = [group.column(i) for group in groups for i in range(group.num_columns)]
-    return sum(c.num_values for c in chunks), sum(c.total_uncompressed_size for c in chunks)
-
-
-def _repeats(metadata: pyarrow.parquet.FileMetaData, name: str) -> bool:
-    """Whether each row group stores the column in few bytes, as it does when values repeat."""
-    paths = [metadata.schema.column(i).path for i in range(metadata.num_columns)]
-    chunks = (
-        metadata.row_group(i).column(paths.index(name)) for i in range(metadata.num_row_groups)
+def _parquet_batches(
+    stream: pa.NativeFile, metadata: pyarrow.parquet.FileMetaData, rows: int
+) -> Iterator[pa.Table]:
+    # Stored once, a long text may fill a million rows, so it is measured before it is spelt out.
+    # Text that is large as stored does not repeat so, and its dictionary would only grow.
+    schema = metadata.schema.to_arrow_schema()
+    texts = {field.name for field in schema if field.type in _TEXT_TYPES}
+    chunks = _chunks(metadata)
+    large = {c.path_in_schema for c in chunks if c.total_uncompressed_size > _BYTES_AT_ONCE}
+    file = pyarrow.parquet.ParquetFile(
+        stream,
+        metadata=metadata,
+        read_dictionary=sorted(texts - large),
+        buffer_size=2**20,
+        pre_buffer=False,
     )
-    return all(chunk.total_uncompressed_size <= _BYTES_AT_ONCE for chunk in chunks)
+    for batch in file.iter_batches(rows, use_threads=False):
+        yield from _spelt_out(batch, schema)
+
+
+def _chunks(metadata: pyarrow.parquet.FileMetaData) -> Iterator[Any]:
+    for group in map(metadata.row_group, range(metadata.num_row_groups)):
+        yield from map(group.column, range(group.num_columns))
+
+
+def _unpacked(chunk: Any) -> int:
+    """Bytes in memory, at least. A run of equal values takes next to none in the file."""
+    width = {"BOOLEAN": 1, "INT64": 8, "DOUBLE": 8}.get(chunk.physical_type, 4)
+    return max(chunk.total_uncompressed_size, chunk.num_values * width)
 
 
 def _spelt_out(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.Table]:
@@ -82,7 +84,8 @@ def _spelt_out(batch: pa.RecordBatch, schema: pa.Schema) -> Iterator[pa.Table]:
 
 def feather_parts(path: Path, options: ReadSettings) -> Iterator[Part]:
     like = Sample(str(path), pd.DataFrame())
-    with pa.OSFile(str(path)) as stream:
+    # Drawn rows are copied out, so the file can be mapped; a whole table would keep it open.
+    with (pa.memory_map if options.narrows else pa.OSFile)(str(path)) as stream:
         is_stream = stream.read(6) != b"ARROW1"
         stream.seek(0)
         if is_stream:
@@ -92,4 +95,12 @@ def feather_parts(path: Path, options: ReadSettings) -> Iterator[Part]:
         file = pa.ipc.open_file(stream)
         if not options.narrows:
             limits.require_within(str(path), rows * len(file.schema), limits.MAX_CELLS, "cells")
+            size = rows * sum(map(_least_bytes, file.schema.types))
+            limits.require_modest_growth(str(path), stream.size(), size)
         yield from arrow_parts(map(file.get_batch, range(file.num_record_batches)), like, rows)
+
+
+def _least_bytes(kind: pa.DataType) -> int:
+    if pa.types.is_fixed_size_list(kind):
+        return kind.list_size * _least_bytes(kind.value_type)
+    return max(1, kind.bit_width // 8) if pa.types.is_primitive(kind) else 4

@@ -88,7 +88,7 @@ def _pair(row: Any) -> tuple[Any, ...]:
         return (np.array(row),)
     x, *y = row[:2] if isinstance(row, tuple | list) else (row,)
     if isinstance(x, Image.Image):
-        x = np.array(ImageOps.exif_transpose(x))
+        x = np.array(ImageOps.exif_transpose(x.convert("RGB") if x.mode in ("P", "CMYK") else x))
     return (x, *y)
 
 

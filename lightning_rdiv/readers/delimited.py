@@ -90,7 +90,8 @@ class _Body:
     def tables(self, file: TextIO) -> Iterator[pa.Table]:
         lines, block = text.lines(file, self.path), ""
         if self.dialect.is_plain and len(self.names) > 1 and not self.footer:
-            while block := file.read(text.BLOCK) + next(lines, ""):
+            size = text.BLOCK * min(1 + len(self.names) // 100, 16)  # Each block costs by column.
+            while block := file.read(size) + next(lines, ""):
                 table = self._regular(block)
                 if table is None:
                     break

@@ -96,6 +96,8 @@ def _find(path: Path) -> Files:
     if path.is_file():
         if not path.stat().st_size:
             raise InputError(f"{path} is empty: it has no rows.")
+        if _is_picture(path):
+            raise InputError(f"{path} is one picture. Give a folder of them.")
         return Files(str(path), [path])
     if path.is_dir():
         return _one_kind(str(path), _below(path), path, lambda file: _suffix(file) in _READERS)
@@ -212,7 +214,7 @@ def _reader(path: Path) -> Reader:
 
 
 def _suffix(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+    return Path(re.sub(r"\.gz(ip)?$", "", path.name.lower())).suffix
 
 
 def _is_picture(path: Path) -> bool:

@@ -65,6 +65,13 @@ def merge_images(samples: list[Sample], side: int | None) -> np.ndarray:
     return merged
 
 
+def full_size(cell: Path | bytes) -> np.ndarray:
+    """An 8-bit file's pixels as `(3, H, W)`, upright and on white."""
+    picture = "", cell
+    header = _header(picture)
+    return _pixels(picture, "RGB", (header.width, header.height))
+
+
 def compression_notices(samples: list[Sample]) -> list[str]:
     """Differences in how the samples' pictures are stored, which a test will find as a shift."""
     if len(samples) != 2 or any(sample.images is None for sample in samples):
@@ -179,7 +186,9 @@ def _channels(picture: Picture, size: tuple[int, int], low_bytes: bool = False) 
         ImageOps.exif_transpose(image, in_place=True)
         bands = [image] if image.mode in _DEEP_MODES else map(image.getchannel, "RGB")
         exact = (Image.fromarray(np.asarray(band).astype(np.float32)) for band in bands)
-        return np.stack([band.resize(size, Image.Resampling.BILINEAR) for band in exact])
+        return np.array(
+            [np.asarray(band.resize(size, Image.Resampling.BILINEAR)) for band in exact]
+        )
 
 
 def _raw_mode(image: Any) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from PIL import Image
+from PIL import Image, ImageOps
 
 from lightning_rdiv.errors import InputError, listing
 from lightning_rdiv.readers.sample import LABEL, Sample
@@ -99,6 +99,6 @@ def _encoded(cell: Any) -> Path | bytes:
     if isinstance(cell, dict):
         return cell.get("bytes") or (Path(cell["path"]) if cell.get("path") else b"")
     if isinstance(cell, Image.Image):
-        cell.save(stream := io.BytesIO(), "tiff", compression="raw", exif=cell.getexif())
+        ImageOps.exif_transpose(cell).save(stream := io.BytesIO(), "tiff", compression="raw")
         return stream.getvalue()
     return cell if isinstance(cell, bytes | Path) else b""

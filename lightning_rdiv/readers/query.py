@@ -22,7 +22,7 @@ from lightning_rdiv.settings import ReadSettings
 Parts = Callable[[], Iterator[Part]]
 
 _ROW, _FILE = "__rdiv_row", "__rdiv_file"
-_LOCKED = {
+_LOCKED: dict[str, Any] = {
     "enable_external_access": False,
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,

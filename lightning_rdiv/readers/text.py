@@ -49,4 +49,4 @@ def refuse_too_much_text(path: Path, options: ReadSettings, width: int = 0) -> N
 
 
 def _gzipped(path: Path) -> bool:
-    return path.suffix.lower() == ".gz"
+    return path.suffix.lower() in (".gz", ".gzip")
