@@ -35,7 +35,7 @@ def load_model(file: str | os.PathLike[str], model_class: str | None = None) -> 
     try:
         if path.suffix.lower() in (".pkl", ".pickle", ".joblib"):
             return joblib.load(path)
-        return _load_torch(path, model_class)
+        return load_torch(path, model_class)
     except InputError:
         raise
     except Exception as error:  # Unpickling can raise anything.
@@ -44,7 +44,7 @@ def load_model(file: str | os.PathLike[str], model_class: str | None = None) -> 
         ) from error
 
 
-def _load_torch(path: Path, model_class: str | None) -> Any:
+def load_torch(path: Path, model_class: str | None) -> Any:
     stored = torch.load(path, "cpu", weights_only=False)
     if not isinstance(stored, dict):
         return stored

@@ -2,11 +2,13 @@
 
 import math
 
+import numpy as np
 import torch
 from scipy.special import stdtrit
 from torch import Tensor
 
 from lightning_rdiv.stats.deals import Deals
+from lightning_rdiv.stats.readings import Reading, lend_tails, spread, unit_count
 
 
 def welch_interval(
@@ -48,3 +50,38 @@ def studentised_gaps(losses: Tensor, deals: Deals) -> Tensor:
     mean_q, variance_q = mean_and_variance(in_q)
     mean_p, variance_p = mean_and_variance(moments.sum(0) - in_q)
     return (mean_q - mean_p) / (variance_p + variance_q).sqrt().clamp_min(1e-100)
+
+
+def mean_gap(
+    losses: np.ndarray, in_q: np.ndarray, groups: np.ndarray | None = None
+) -> Reading | None:
+    """mean(q) − mean(p), or `None` if a side has a single row or group."""
+    units = unit_count(~in_q, groups), unit_count(in_q, groups)
+    if min(units) < 2:
+        return None
+    counted = bool(np.isin(losses, (0, 1)).all())
+
+    def mean(side: np.ndarray) -> Reading:
+        value, rows = float(losses[side].mean()), int(side.sum())
+        steps = (value / rows, (1 - value) / rows) if counted else (0, 0)
+        return Reading.of(value, (losses - value) * side / rows, groups, steps)
+
+    spreads = spread(losses[~in_q]), spread(losses[in_q])
+    p, q = lend_tails((mean(~in_q), mean(in_q)), units, spreads)
+    return q - p
+
+
+def gap_interval(
+    losses: np.ndarray, in_q: np.ndarray, confidence: float, groups: np.ndarray | None = None
+) -> tuple[float, float] | None:
+    gap = mean_gap(losses, in_q, groups)
+    return None if gap is None else gap.interval(confidence)
+
+
+def gate_statistics(worsening: Reading, tolerance: float, count: int) -> np.ndarray:
+    """The worsening, then `count` evenly spaced quantiles of it were the truth the tolerance.
+
+    They stand in for deals, so that the p-value and its plot come about as for any other test.
+    """
+    bounds = worsening.lower_bounds(np.arange(1, count + 1) / (count + 1))
+    return np.concatenate([[worsening.value], worsening.value + tolerance - bounds])

@@ -1,0 +1,213 @@
+"""A model's performance on new rows, against a labelled reference."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.explain.performance.metrics import (
+    Cases,
+    Metric,
+    loss_metric,
+    metrics_of,
+    require_metric,
+)
+from lightning_rdiv.models.judging import Predictions
+from lightning_rdiv.runtime.seeding import stream
+from lightning_rdiv.stats.readings import Reading, lend_tails, spread, unit_count
+
+if TYPE_CHECKING:
+    from lightning_rdiv.explain.performance.estimating import Estimate, LearnedRelation
+
+WORTH_A_WARNING = 0.05  # the share of new rows that the reference does not cover
+
+
+@dataclass(frozen=True)
+class Rows:
+    """A sample: its inputs, what the model said with the labels that there are, and its groups."""
+
+    table: pd.DataFrame  # columns of numbers, and categoricals
+    predictions: Predictions
+    groups: np.ndarray | None = None  # codes from 0; a group in both samples has one code
+
+    def take(self, rows: np.ndarray) -> "Rows":
+        groups = None if self.groups is None else self.groups[rows]
+        return Rows(self.table.iloc[rows], self.predictions.take(rows), groups)
+
+
+class Reference:
+    """Labelled rows. Their relation is learned once, when an estimate first needs it."""
+
+    def __init__(self, rows: Rows, seed: int = 0) -> None:
+        self.rows, self.seed = rows.take(rows.predictions.labelled), seed
+        if unit_count(rows.predictions.labelled, rows.groups) < 2:
+            raise InputError("The first sample needs labels, on at least two rows or groups.")
+
+    @cached_property
+    def relation(self) -> "LearnedRelation":
+        # scikit-learn is slow to import, and labelled samples have metrics without it.
+        from lightning_rdiv.explain.performance.estimating import LearnedRelation
+
+        rows = self.rows
+        return LearnedRelation.fit(
+            rows.table, rows.predictions, rows.groups, stream(self.seed, "relation")
+        )
+
+    def assess(self, new: Rows, confidence: float = 0.95, loss: str = "auto") -> "Assessment":
+        return Assessment(self, new, confidence, new.predictions.loss_name(loss))
+
+
+class Assessment:
+    """Each part is computed when it is first read."""
+
+    def __init__(self, reference: Reference, new: Rows, confidence: float, loss: str) -> None:
+        self.reference, self.new, self.confidence = reference, new, confidence
+        old = reference.rows
+        self.predictions = old.predictions.followed_by(new.predictions)
+        self.in_q = np.arange(len(self.predictions)) >= len(old.predictions)
+        self.groups = None if old.groups is None else np.append(old.groups, np.asarray(new.groups))
+        self.estimated = not new.predictions.labelled.all()
+        self._metrics = {**metrics_of(self.predictions), "loss": loss_metric(loss)}
+
+    @cached_property
+    def metrics(self) -> dict[str, dict[str, Any]]:
+        """Each metric on both samples and its change, with intervals. `None` is undefined."""
+        return {name: self.describe(name) for name in metrics_of(self.predictions)}
+
+    def describe(self, name: str) -> dict[str, Any]:
+        """A metric's entry, or that of the `loss`."""
+        metric = self._metrics[name]
+        p, q = self._pair(metric)
+        value_p = p and metric.clip(p.value)
+        value_q = q and metric.clip(self._steadiest(metric, q))
+        return {
+            "p": value_p,
+            "q": value_q,
+            "interval": self._bounded(metric, q),
+            "interval_p": self._bounded(metric, p),
+            "change": None if value_p is None or value_q is None else value_q - value_p,
+            "change_interval": p and q and self._interval(q - p),
+            "estimated": self.estimated,
+        }
+
+    def worsening(self, name: str) -> Reading:
+        """How much worse a metric, or the `loss`, is on the new rows."""
+        if name != "loss":
+            require_metric(name, self.predictions)
+        metric = self._metrics[name]
+        p, q = self._pair(metric)
+        if p is None or q is None:
+            side = "first" if p is None else "second"
+            raise InputError(f"The {side} sample has no {metric.title}: it lacks {metric.needs}.")
+        if unit_count(self.in_q, self.groups) < 2:
+            raise InputError("A tolerance needs at least two rows or groups in each sample.")
+        return p - q if metric.higher_is_better else q - p
+
+    @cached_property
+    def causes(self) -> dict[str, dict[str, Any]]:
+        """For the `loss` and each metric, the parts of its change. Empty with no new labels."""
+        if not self.new.predictions.labelled.any():
+            return {}
+        found = {}
+        for name, metric in self._metrics.items():
+            p, q = self._pair(metric)
+            expected = self._read(metric, self._estimate.as_if_unchanged)
+            if p and q and expected:
+                between = metric.clip(expected.value)
+                found[name] = {
+                    "inputs": between - metric.clip(p.value),
+                    "relation": metric.clip(self._steadiest(metric, q)) - between,
+                    "inputs_interval": self._interval(expected - p),
+                    "relation_interval": self._interval(q - expected),
+                }
+        return found
+
+    @cached_property
+    def notices(self) -> list[str]:
+        """What an estimate rests on."""
+        if not self.estimated:
+            return []
+        labelled, rows = int(self.new.predictions.labelled.sum()), len(self.new.predictions)
+        if self._estimate.checked_by_labels is not None:
+            notice = (
+                f"Only {labelled:,} of {rows:,} rows of the second sample have labels, so its "
+                "metrics are estimates. They hold if, among rows with the same inputs, the "
+                "labelled ones are a random choice."
+            )
+        else:
+            lack = f"only {labelled} labels" if labelled else "no labels"
+            notice = (
+                f"The second sample has {lack}, so its metrics are estimates. They assume that the "
+                "label depends on the inputs as it did in the first. A change in that relation "
+                "cannot be seen without labels."
+            )
+        return [notice, *filter(None, [self.support_warning])]
+
+    @cached_property
+    def support_warning(self) -> str | None:
+        """Says so if many new rows lie where the reference has none."""
+        novel = self._estimate.novel_shares
+        share = max([self._estimate.uncovered, *novel.values()])
+        if share < WORTH_A_WARNING:
+            return None
+        where = f", with new values of {listing(novel, 3)}" if novel else ""
+        doubtful = "estimates" if self.estimated else "causes"
+        return (
+            f"About {share:.0%} of the second sample lies where the first has few rows or none"
+            f"{where}. There the {doubtful} are guesses, and their intervals too narrow."
+        )
+
+    @cached_property
+    def _estimate(self) -> "Estimate":
+        return self.reference.relation.estimate(
+            self.new.table, self.predictions, self.groups, stream(self.reference.seed, "estimate")
+        )
+
+    @cached_property
+    def _cases_of_p(self) -> Cases:
+        return Cases.labelled(self.predictions, np.flatnonzero(~self.in_q))
+
+    @cached_property
+    def _cases_of_q(self) -> Cases:
+        if not self.estimated:
+            return Cases.labelled(self.predictions, np.flatnonzero(self.in_q))
+        return self._estimate.checked_by_labels or self._estimate.filled_in
+
+    def _steadiest(self, metric: Metric, q: Reading) -> float:
+        """Few labels are noisy, so the reference's relation stands unless they speak against it."""
+        if self.estimated and self._estimate.checked_by_labels is not None:
+            unchanged = self._read(metric, self._estimate.filled_in)
+            error = float(np.linalg.norm(q.influence))
+            if unchanged and abs(unchanged.value - q.value) < 2 * error:
+                return unchanged.value
+        return q.value
+
+    def _pair(self, metric: Metric) -> tuple[Reading | None, Reading | None]:
+        p, q = self._read(metric, self._cases_of_p), self._read(metric, self._cases_of_q)
+        # Without groups, a bounded metric knows how far one more row can move it.
+        if p is None or q is None or (metric.loss is None and self.groups is None):
+            return p, q
+        units = unit_count(~self.in_q, self.groups), unit_count(self.in_q, self.groups)
+        if metric.loss is None or self.estimated:
+            return lend_tails((p, q), units)
+        losses = self.predictions.losses(metric.loss)
+        return lend_tails((p, q), units, (spread(losses[~self.in_q]), spread(losses[self.in_q])))
+
+    def _read(self, metric: Metric, cases: Cases) -> Reading | None:
+        measured = metric.measure(self.predictions, cases)
+        if measured is None:
+            return None
+        influence = np.bincount(cases.rows, cases.noise * measured.slopes, len(self.in_q))
+        return Reading.of(measured.value, influence, self.groups, measured.steps, measured.excess)
+
+    def _interval(self, reading: Reading) -> list[float] | None:
+        if unit_count(self.in_q, self.groups) < 2:
+            return None
+        return list(reading.interval(self.confidence))
+
+    def _bounded(self, metric: Metric, reading: Reading | None) -> list[float] | None:
+        ends = reading and self._interval(reading)
+        return None if ends is None else [metric.clip(end) for end in ends]

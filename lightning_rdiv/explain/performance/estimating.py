@@ -1,0 +1,111 @@
+"""The labels that new rows would have, were the reference's relation to hold.
+
+The relation's guesses are corrected by its own mistakes on labelled rows that resemble the new
+ones. So the estimate is right if either the relation or the resemblance is (it is doubly robust),
+and those mistakes tell how uncertain it is.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.explain.performance.learning import Coding, halves
+from lightning_rdiv.explain.performance.metrics import Cases
+from lightning_rdiv.explain.performance.overlap import novel_shares, overlap
+from lightning_rdiv.explain.performance.relation import (
+    Possible,
+    Relation,
+    fit_relation,
+    with_outputs,
+)
+from lightning_rdiv.models.judging import Predictions
+
+LEAST_LABELS = 30  # Fewer labels on the new rows cannot check the relation.
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """Cases for the new rows, whose places follow those of the reference's."""
+
+    as_if_unchanged: Cases  # with none of their labels
+    filled_in: Cases  # with the labels that they have
+    checked_by_labels: Cases | None  # corrected by those labels, in place of the reference's
+    uncovered: float
+    novel_shares: dict[str, float]
+
+
+@dataclass(frozen=True)
+class LearnedRelation:
+    table: pd.DataFrame
+    coding: Coding
+    x: np.ndarray
+    relation: Relation
+    held_out: Possible
+
+    @classmethod
+    def fit(
+        cls,
+        table: pd.DataFrame,
+        predictions: Predictions,
+        groups: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> "LearnedRelation":
+        coding = Coding.fit(table)
+        x, half = coding.transform(table), halves(len(table), groups, rng)
+        relation = fit_relation(x, predictions, half, coding.categorical, rng)
+        return cls(table, coding, x, relation, relation.held_out(predictions, rng))
+
+    def estimate(
+        self,
+        table: pd.DataFrame,
+        both: Predictions,
+        groups: np.ndarray | None,
+        rng: np.random.Generator,
+    ) -> Estimate:
+        """`both` and `groups` hold the reference's rows, then those of `table`."""
+        old, new = np.split(np.arange(len(both)), [len(self.x)])
+        x = self.coding.transform(table)
+        possible = self.held_out.followed_by(self.relation.possible(x, both.take(new), rng))
+        x = with_outputs(np.vstack([self.x, x]), both)
+        labelled, blank = new[both.labelled[new]], new[~both.labelled[new]]
+
+        def carried(known: np.ndarray, wanted: np.ndarray) -> tuple[Cases, float]:
+            found = overlap(x, known, wanted, self.coding.categorical, groups, rng)
+            correction = _mistakes(both, possible, known, found.weights)
+            return Cases.join(_guesses(possible, wanted), correction), found.uncovered
+
+        unchanged, uncovered = carried(old, new)
+        filled_in, checked = unchanged, None
+        if len(labelled) and len(blank):
+            given = Cases.labelled(both, labelled)
+            filled_in = Cases.join(given, carried(old, blank)[0])
+            if len(labelled) >= LEAST_LABELS:
+                checked = Cases.join(given, carried(labelled, blank)[0])
+        return Estimate(unchanged, filled_in, checked, uncovered, novel_shares(self.table, table))
+
+
+def _guesses(possible: Possible, rows: np.ndarray) -> Cases:
+    expected = _expected(possible, rows)
+    none, ones = np.zeros(len(rows)), np.ones(len(rows))
+    return Cases.join(
+        Cases(expected.rows, expected.labels, expected.weights, 0 * expected.weights),
+        Cases(rows, possible.drawn[rows], none, ones),
+    )
+
+
+def _mistakes(
+    both: Predictions, possible: Possible, rows: np.ndarray, weights: np.ndarray
+) -> Cases:
+    """Each row's real label less its possible ones."""
+    return Cases.join(
+        Cases(rows, both.labels[rows], weights, weights),
+        _expected(possible, rows, -weights[:, None]),
+    )
+
+
+def _expected(possible: Possible, rows: np.ndarray, weights: np.ndarray | float = 1.0) -> Cases:
+    shares = (possible.chances[rows] * weights).ravel()
+    return Cases(
+        rows.repeat(possible.labels.shape[1]), possible.labels[rows].ravel(), shares, shares
+    )

@@ -1,0 +1,65 @@
+"""How far some rows can stand in for others."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.explain.performance.learning import Chances, halves
+from lightning_rdiv.stats.conditions import is_number
+
+MOST_ROWS = 20_000  # of each kind, to learn their odds from
+MOST_RATIO = 50  # Where wanted rows are this many times as dense, known rows do not cover them.
+RARE = 0.01
+
+
+@dataclass(frozen=True)
+class Overlap:
+    weights: np.ndarray  # for each known row, how many wanted rows it stands for
+    uncovered: float  # the share of the wanted rows that lie where known ones hardly do
+
+
+def overlap(
+    x: np.ndarray,
+    known: np.ndarray,
+    wanted: np.ndarray,
+    categorical: list[int],
+    groups: np.ndarray | None,
+    rng: np.random.Generator,
+) -> Overlap:
+    """`known` and `wanted` are places in `x`. A classifier between them gives the weights."""
+    some_known, some_wanted = (rng.permutation(len(rows))[:MOST_ROWS] for rows in (known, wanted))
+    rows = np.concatenate([known[some_known], wanted[some_wanted]])
+    is_wanted = np.arange(len(rows)) >= len(some_known)
+    half = halves(len(rows), None if groups is None else groups[rows], rng)
+    odds = Chances.fit(x[rows], is_wanted, half, categorical, rng, max_iter=30, learning_rate=0.25)
+
+    chances = np.empty(len(known))
+    rest = np.delete(np.arange(len(known)), some_known)
+    chances[some_known] = odds.held_out[~is_wanted]
+    if len(rest):
+        chances[rest] = odds.predict(x[known[rest]])
+
+    def ratios(chance: np.ndarray) -> np.ndarray:
+        return chance / np.maximum(1 - chance, 1e-9) * len(some_known) / len(some_wanted)
+
+    uncovered = float(np.mean(ratios(odds.held_out[is_wanted]) > MOST_RATIO))
+    weights = np.minimum(ratios(chances), MOST_RATIO)
+    return Overlap(weights * len(wanted) * (1 - uncovered) / weights.sum(), uncovered)
+
+
+def novel_shares(reference: pd.DataFrame, new: pd.DataFrame) -> dict[str, float]:
+    """By column, the share of new values beyond the reference's, less what chance would give."""
+    shares = {}
+    for name, known in reference.items():
+        column, counts = new[name], known.value_counts(dropna=False)
+        if is_number(known):
+            novel = (column < known.min()) | (column > known.max())
+            novel |= column.isna() & known.notna().all()
+            by_chance = 6 / len(known)
+        else:
+            novel = ~column.isin(counts.index[counts > 0])
+            by_chance = (2 * (counts == 1).sum() + 3) / len(known)  # twice Good and Turing's
+        if (share := float(novel.mean())) - by_chance > RARE:
+            shares[str(name)] = share
+    return dict(sorted(shares.items(), key=lambda item: -item[1]))

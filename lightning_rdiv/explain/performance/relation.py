@@ -1,0 +1,122 @@
+"""How the label depends on the inputs and on the model's output, as the reference shows it."""
+
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+from scipy.special import logit
+
+from lightning_rdiv.explain.performance.learning import Amounts, Chances
+from lightning_rdiv.models.judging import Predictions
+
+SUREST = 1e-6
+
+
+@dataclass(frozen=True)
+class Possible:
+    """The labels that each row might have."""
+
+    labels: np.ndarray  # (rows, m)
+    chances: np.ndarray  # (rows, m)
+    drawn: np.ndarray  # (rows,) one label for each, at random
+
+    def followed_by(self, other: "Possible") -> "Possible":
+        fields = zip(vars(self).values(), vars(other).values(), strict=True)
+        return Possible(*map(np.concatenate, fields))
+
+
+class Relation(Protocol):
+    def held_out(self, reference: Predictions, rng: np.random.Generator) -> Possible:
+        """For the rows that it was fitted on, each judged without its own label."""
+
+    def possible(self, x: np.ndarray, new: Predictions, rng: np.random.Generator) -> Possible: ...
+
+
+def fit_relation(
+    x: np.ndarray,
+    reference: Predictions,
+    half: np.ndarray,
+    categorical: list[int],
+    rng: np.random.Generator,
+) -> Relation:
+    x = with_outputs(x, reference)
+    if reference.classes is None:
+        errors = reference.losses("absolute")
+        sizes = Amounts.fit(x, errors, half, categorical, rng)
+        return ErrorSizes(sizes, errors / np.maximum(sizes.held_out, np.finfo(float).tiny))
+    count, labels = len(reference.classes), reference.labels.astype(int)
+    confusions = np.full((count, count), 1 / count)
+    np.add.at(confusions, (reference.predicted, labels), 1)
+    np.fill_diagonal(confusions, 0)
+    happened = labels == _watched(reference)
+    return Classes(
+        Chances.fit(x, happened, half, categorical, rng, _claimed(reference)), confusions
+    )
+
+
+def with_outputs(x: np.ndarray, predictions: Predictions) -> np.ndarray:
+    claimed = [] if predictions.chances is None else [_claimed(predictions)]
+    return np.column_stack([x, predictions.predicted, *claimed])
+
+
+@dataclass(frozen=True)
+class Classes:
+    """Learns the chance of the second of two classes, or else that the model is right."""
+
+    watched: Chances
+    confusions: np.ndarray  # (predicted, label) counts of the reference's mistakes
+
+    def held_out(self, reference: Predictions, rng: np.random.Generator) -> Possible:
+        return self._spread(self.watched.held_out, reference, rng)
+
+    def possible(self, x: np.ndarray, new: Predictions, rng: np.random.Generator) -> Possible:
+        return self._spread(self.watched.predict(with_outputs(x, new), _claimed(new)), new, rng)
+
+    def _spread(self, chance: np.ndarray, rows: Predictions, rng: np.random.Generator) -> Possible:
+        watched, everyone = _watched(rows), np.arange(len(rows))
+        chances = _shares(self.confusions[watched])
+        if rows.chances is not None and len(self.confusions) > 2:
+            # A mistake goes where the model's own second thoughts and its past mistakes point.
+            others = rows.chances + SUREST
+            others[everyone, watched] = 0
+            chances = (chances + _shares(others)) / 2
+        chances *= 1 - chance[:, None]
+        chances[everyone, watched] = chance
+        drawn = (chances.cumsum(1)[:, :-1] < rng.random((len(rows), 1))).sum(1)
+        return Possible(np.broadcast_to(np.arange(chances.shape[1]), chances.shape), chances, drawn)
+
+
+@dataclass(frozen=True)
+class ErrorSizes:
+    """Learns the size of a regressor's error. Its shape is taken as the same for every row."""
+
+    sizes: Amounts
+    shape: np.ndarray  # the reference's errors over their expected sizes
+
+    def held_out(self, reference: Predictions, rng: np.random.Generator) -> Possible:
+        return self._spread(self.sizes.held_out, reference, rng)
+
+    def possible(self, x: np.ndarray, new: Predictions, rng: np.random.Generator) -> Possible:
+        return self._spread(self.sizes.predict(with_outputs(x, new)), new, rng)
+
+    def _spread(self, sizes: np.ndarray, rows: Predictions, rng: np.random.Generator) -> Possible:
+        # No error, or one large one: two labels give the right mean and mean square.
+        stretch = max(float(np.mean(self.shape**2)), 1)
+        labels = rows.predicted[:, None] + sizes[:, None] * [0, stretch]
+        chances = np.broadcast_to([1 - 1 / stretch, 1 / stretch], labels.shape)
+        return Possible(labels, chances, rows.predicted + sizes * rng.choice(self.shape, len(rows)))
+
+
+def _watched(rows: Predictions) -> np.ndarray:
+    return np.ones(len(rows), int) if len(rows.classes or ()) == 2 else rows.predicted
+
+
+def _claimed(rows: Predictions) -> np.ndarray:
+    """The model's own logit for the watched class."""
+    if rows.chances is None:
+        return np.where(rows.predicted == _watched(rows), 2.0, -2.0)
+    return logit(rows.chances[np.arange(len(rows)), _watched(rows)].clip(SUREST, 1 - SUREST))
+
+
+def _shares(weights: np.ndarray) -> np.ndarray:
+    return weights / np.maximum(weights.sum(1, keepdims=True), SUREST**2)

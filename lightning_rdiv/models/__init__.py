@@ -1,0 +1,1 @@
+"""Users' trained models. They only predict, and get the cells as given."""
