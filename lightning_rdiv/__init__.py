@@ -24,8 +24,8 @@ if TYPE_CHECKING:
     from lightning_rdiv.benchmarks.source import Source
     from lightning_rdiv.errors import InputError
     from lightning_rdiv.hypotheses.base import Hypothesis
-    from lightning_rdiv.hypotheses.loading import load_model
     from lightning_rdiv.methods.base import Method, Outcome
+    from lightning_rdiv.models.loading import load_model
     from lightning_rdiv.results import Audit, Comparison
     from lightning_rdiv.schema.roles import Schema
     from lightning_rdiv.stats import bounds
@@ -42,7 +42,7 @@ _HOMES = {
     "Source": "benchmarks.source",
     "audit_labels": "api",
     "compare": "api",
-    "load_model": "hypotheses.loading",
+    "load_model": "models.loading",
 }
 
 

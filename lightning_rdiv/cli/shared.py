@@ -43,7 +43,9 @@ def read_arguments(arguments: Namespace, schema: type[S]) -> tuple[list[str], S]
     flags = {name: getattr(arguments, name) for name in flags_of(schema)}
     flags = {name: value for name, value in flags.items() if value is not None}
     components = {name: flags.pop(name) for name in config.COMPONENT_GROUPS if name in flags}
-    values = config.override(config.overlay({}, components), config.parse_overrides(parsed))
+    values = config.override(
+        config.overlay({"cache": True}, components), config.parse_overrides(parsed)
+    )
     # The other flags go around OmegaConf, which would read `${...}` in a column's name.
     settings = config.structure(schema, values)
     settings = replace(settings, **flags, read=replace(settings.read, **verbatim))

@@ -29,6 +29,7 @@ class DataSettings(RunSettings):
             "F", "describes pictures or texts: pixels, resnet18, or a Hugging Face model"
         ),
     )
+    cache: bool = False  # whether embeddings are kept on disk; on the command line they are
     folds: int | None = None
     read: ReadSettings = field(default_factory=ReadSettings)
 
