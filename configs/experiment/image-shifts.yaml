@@ -30,4 +30,4 @@ repeats: 1
 tests: 100
 presets:
   quick: {sizes: [50], tests: 10, null_tests: 2, methods: [rdiv-fuse, mmd-fuse]}
-  docs: {sizes: [50], tests: 50, null_tests: 10}
+  docs: {sizes: [50], tests: 50, null_tests: 5}

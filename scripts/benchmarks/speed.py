@@ -22,7 +22,7 @@ from lightning_rdiv.experiments.kinds import make_study
 from lightning_rdiv.experiments.runner import Runner
 from lightning_rdiv.hypotheses.fitting import fitted
 from lightning_rdiv.hypotheses.vae import VAE
-from lightning_rdiv.jobs.compare import pose
+from lightning_rdiv.jobs.question import pose
 from lightning_rdiv.methods.c2st import C2ST
 from lightning_rdiv.methods.refitters import warm_started
 from lightning_rdiv.runtime.engine import Engine

@@ -10,7 +10,7 @@ from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.hypotheses.fitting import fitted
 from lightning_rdiv.hypotheses.ridge import Ridge
 from lightning_rdiv.hypotheses.vae import VAE
-from lightning_rdiv.jobs.compare import pose
+from lightning_rdiv.jobs.question import pose
 from lightning_rdiv.methods.refitters import warm_started
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import CompareSettings
