@@ -144,18 +144,3 @@ def experiment_tracker(values: Mapping[str, Any]) -> Tracker:
     settings = config.structure(TrackingSettings, values.get("tracking", {}), "tracking.")
     trainer = config.structure(TrainerSettings, values.get("trainer", {}), "trainer.")
     return Tracker(settings, str(values["name"]), trainer.is_main_process)
-
-
-def track(
-    tracker: Tracker,
-    result: Any,
-    settings: DataSettings,
-    components: Mapping[str, Any],
-    metrics: Mapping[str, Any],
-    files: Mapping[str, str | bytes],
-) -> None:
-    from lightning_rdiv.results.inputs import fingerprints
-
-    data = {s: {"fingerprint": f} for s, f in zip("pq", fingerprints(result.source), strict=False)}
-    with Recording(settings, tracker.name, []) as recording:
-        recording.finish(result, settings, {**components, "data": data}, metrics, files)

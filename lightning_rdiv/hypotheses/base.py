@@ -42,12 +42,12 @@ class Hypothesis(pl.LightningModule):
     """
 
     convolutional = False
-    _arguments: tuple[tuple[Any, ...], dict[str, Any]]
+    constructor_arguments: tuple[tuple[Any, ...], dict[str, Any]]
 
     def __new__(cls, *args: Any, **kwargs: Any) -> Self:
         """Remember the constructor's arguments, so that a saved hypothesis can be made again."""
         hypothesis = super().__new__(cls)
-        vars(hypothesis)["_arguments"] = args, kwargs
+        vars(hypothesis)["constructor_arguments"] = args, kwargs
         return hypothesis
 
     def __init__(

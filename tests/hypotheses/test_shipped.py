@@ -10,6 +10,7 @@ from sklearn.neighbors import KernelDensity
 from support import assert_level
 
 from lightning_rdiv import bounds, compare, config
+from lightning_rdiv.checks import check_hypothesis
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.hypotheses.fitting import fit_and_score, fitted
 from lightning_rdiv.hypotheses.gmm import GMM
@@ -42,6 +43,7 @@ def module(x, y=None):
 def test_contract(name, rng):
     """The p-value is SciPy's on the same losses, and the fit cannot tell which side a row is on."""
     (x_p, y_p), (x_q, y_q) = halves(rng)
+    check_hypothesis(brief(name), (x_p, y_p))
     result = compare((x_p, y_p), (x_q, y_q), "rdiv", brief(name), permutations=4999, folds=2)
     losses = np.split(result.losses, 2)
     reference = permutation_test(

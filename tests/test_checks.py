@@ -1,0 +1,107 @@
+"""The shipped methods keep the contracts, and each planted fault is caught."""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pytest
+import torch
+from sklearn.linear_model import LogisticRegression
+from support import MeanGap
+
+from lightning_rdiv import Hypothesis, Method, Outcome, config
+from lightning_rdiv.checks import check_hypothesis, check_method
+from lightning_rdiv.methods.splitting import training_rows
+
+
+@pytest.mark.parametrize("name", config.names("method"))
+def test_every_shipped_method(name):
+    brief = {"epochs": 2} if "epochs" in config.resolve("method", name) else {}
+    check_method({"name": name, **brief}, null_tests=0)
+
+
+def test_the_default_test_on_rows_enough_for_blocks():
+    check_method("rdiv-fuse", rows=6000, null_tests=0)
+
+
+@pytest.mark.parametrize("method", ["hdiv", "rdiv-cross"])
+def test_refits_of_a_kde(method):
+    check_method(method, "kde", null_tests=0)
+
+
+@dataclass
+class Faulty(Method):
+    fault: str | None = None
+
+    def test(self, question):
+        x, in_q, rows = question.data.x, question.in_q, slice(None)
+        direction = x.new_ones(3)
+        if self.fault in ("split", "split too late"):
+            rows = ~training_rows(question, 0.5)
+        if self.fault in ("peeks", "split too late"):
+            direction = x[in_q].mean(0) - x[~in_q].mean(0)
+        elif self.fault == "split":
+            direction = x[in_q & ~rows].mean(0) - x[~in_q & ~rows].mean(0)
+        elif self.fault == "draws":
+            direction = torch.randn(3)
+        elif self.fault == "writes":
+            x += 1
+        gaps = question.deals_of(rows).mean_gaps(x[rows] @ direction)
+        return Outcome({"short": gaps[1:], "scaled": gaps / gaps[1:].std()}.get(self.fault, gaps))
+
+
+def test_sound_methods_pass():
+    check_method(MeanGap)
+    check_method(Faulty("split"))
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("peeks", "not exact"),
+        ("split too late", "not exact"),
+        ("scaled", "not exact"),
+        ("draws", "global generator"),
+        ("writes", "changes question.data"),
+        ("short", "one statistic for each"),
+    ],
+)
+def test_faults_of_a_method(fault, message):
+    with pytest.raises(AssertionError, match=message):
+        check_method(Faulty(fault))
+
+
+class Centre(Hypothesis):
+    def __init__(self, fault=None):
+        super().__init__(epochs=1)
+        self.fault = fault
+
+    def fit(self, data, engine):
+        self.centre = data.x.mean(0)
+        if self.fault == "unseeded":
+            self.centre += np.random.default_rng().normal()
+        if self.fault == "unsaveable":
+            self.centre = self.centre.numpy()
+
+    def risk(self, batch):
+        centre = batch.mean(0) if self.fault == "batch" else torch.as_tensor(self.centre)
+        losses = (batch - centre).abs().sum(1)
+        return losses.mean() if self.fault == "reduced" else losses
+
+
+def test_sound_hypotheses_pass():
+    check_hypothesis(Centre)
+    check_hypothesis(LogisticRegression())
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        ("unseeded", "Two fits"),
+        ("batch", "other rows of its batch"),
+        ("reduced", "one loss for each row"),
+        ("unsaveable", "cannot be saved"),
+    ],
+)
+def test_faults_of_a_hypothesis(fault, message, rng):
+    with pytest.raises(AssertionError, match=message):
+        check_hypothesis(Centre(fault), rng.normal(size=(30, 2)))
