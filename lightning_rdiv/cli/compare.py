@@ -3,7 +3,7 @@
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from lightning_rdiv.cli import shared
 from lightning_rdiv.cli.recording import Recording
@@ -37,9 +37,22 @@ def main(arguments: Namespace) -> int:
             files = _files(result, bool(arguments.report))
             if arguments.report:
                 shared.save(arguments.report, files["report.html"])
-            metrics = {name: getattr(result, name) for name in TRACKED.split()}
-            run.finish(result, settings, result.components, metrics, files)
+            run.finish(result, settings, result.components, _numbers(result), files)
     return shared.SHIFT_FOUND if arguments.fail_on_shift and result.reject else 0
+
+
+def _numbers(result: "Comparison") -> dict[str, Any]:
+    """Flat, as in `recall/q` and `recall/inputs_low`."""
+    numbers = {name: getattr(result, name) for name in TRACKED.split()}
+    numbers |= {f"causes/{part}": value for part, value in result.causes.items()}
+    for name, entry in (*result.metrics.items(), *result.causes_by_metric.items()):
+        for key, value in entry.items():
+            if isinstance(value, list):
+                of = key.replace("interval", "").strip("_") or "q"
+                numbers[f"{name}/{of}_low"], numbers[f"{name}/{of}_high"] = value
+            else:
+                numbers[f"{name}/{key}"] = value
+    return numbers
 
 
 def _files(result: "Comparison", page: bool) -> dict[str, str | bytes]:

@@ -6,10 +6,9 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 
 from lightning_rdiv.schema.merged import Merged
-from lightning_rdiv.stats.gaps import welch_interval
+from lightning_rdiv.stats.gaps import gap_interval
 
 MIN_ROWS = 10
 MAX_COLUMNS = 100
@@ -19,7 +18,12 @@ MAX_LEVELS = 30
 def gaps_by_class(merged: Merged, losses: np.ndarray, confidence: float) -> list[dict[str, Any]]:
     if merged.labels is None:
         return []
-    return _gaps(merged, losses, confidence, merged.labels.astype(str), least=1)
+    return _gaps(merged, losses, confidence, _class_names(merged.labels), least=1)
+
+
+def _class_names(labels: pd.Series) -> pd.Series:
+    """Gaps make whole numbers floats, which they were not."""
+    return (labels.convert_dtypes() if labels.hasnans else labels).astype(str).fillna("")
 
 
 def gaps_by_slice(
@@ -56,12 +60,12 @@ def _gaps(
     entries = []
     for code in np.argsort(-np.bincount(codes), kind="stable")[: MAX_LEVELS if least > 1 else None]:
         rows = (codes == code) & ~np.isnan(losses)
-        inside, in_q = torch.from_numpy(losses[rows]), torch.from_numpy(merged.side[rows] == 1)
+        inside, in_q = losses[rows], merged.side[rows] == 1
         if min(int(in_q.sum()), int((~in_q).sum())) < least:
             continue
-        groups = None if merged.groups is None else torch.from_numpy(merged.groups[rows])
+        groups = None if merged.groups is None else merged.groups[rows]
         risk_p, risk_q = float(inside[~in_q].mean()), float(inside[in_q].mean())
-        interval = welch_interval(inside, in_q, confidence, groups)
+        interval = gap_interval(inside, in_q, confidence, groups)
         entries.append(
             {
                 "column": column.name,

@@ -1,4 +1,4 @@
-"""Turns the user's own model into a hypothesis."""
+"""Turns a model that is to be fitted into a hypothesis."""
 
 from typing import Any
 
@@ -6,23 +6,20 @@ from torch import nn
 
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.hypotheses.base import Hypothesis
-from lightning_rdiv.hypotheses.trained import Wrapped
 
 
-def as_hypothesis(model: Any, trained: bool, task: str) -> Hypothesis:
+def as_hypothesis(model: Any, *_: object) -> Hypothesis:
     if isinstance(model, Hypothesis):
         return model
     if isinstance(model, nn.Module):
-        if not trained:
-            raise InputError(
-                "A plain torch module is scored as it is: pass trained=True. To have it fitted, "
-                "subclass lightning_rdiv.Hypothesis."
-            )
-        return Wrapped(model, task)
+        raise InputError(
+            "A plain torch module is scored as it is: pass trained=True. To have it fitted, "
+            "subclass lightning_rdiv.Hypothesis."
+        )
     if hasattr(model, "fit") and hasattr(model, "get_params") and not isinstance(model, type):
         from lightning_rdiv.hypotheses.estimator import Estimator  # scikit-learn is slow to import.
 
-        return Estimator(model, trained)
+        return Estimator(model)
     raise InputError(
         "The hypothesis must be a name, or an instance of Hypothesis, of a torch module or of a "
         f"scikit-learn estimator, not {type(model).__name__}."

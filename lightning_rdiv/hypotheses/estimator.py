@@ -9,12 +9,11 @@ import numpy as np
 import pandas as pd
 import torch
 from sklearn.base import clone, is_classifier, is_regressor
-from sklearn.exceptions import NotFittedError
 from sklearn.pipeline import Pipeline
 
 from lightning_rdiv.data.features import thumbnails
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.errors import InputError, first_line, listing
+from lightning_rdiv.errors import InputError, first_line
 from lightning_rdiv.hypotheses.base import MAX_FIT_ROWS, Scores
 from lightning_rdiv.hypotheses.predictor import Predictor, labels_of, prediction_losses
 from lightning_rdiv.runtime.engine import Engine
@@ -23,11 +22,11 @@ SCORING_BATCH = 65_536
 
 
 class Estimator(Predictor):
-    """A pipeline or a trained estimator gets the columns as they were read; others, encoded."""
+    """Fitted here. A pipeline gets the columns as they were read; others get them encoded."""
 
-    def __init__(self, estimator: Any, trained: bool = False) -> None:
+    def __init__(self, estimator: Any) -> None:
         super().__init__()
-        self.estimator, self.trained = estimator, trained
+        self.estimator = estimator
         self.task = (
             "classification"
             if is_classifier(estimator)
@@ -80,17 +79,11 @@ class Estimator(Predictor):
             probabilities = model.predict_proba(x)
         else:
             probabilities = np.asarray(model.predict(x))[:, None] == model.classes_
-        known = [
-            value.strip() if isinstance(value, str) else value for value in model.classes_.tolist()
-        ]
-        place = pd.Index(known, dtype=object).get_indexer(pd.Index(data.classes, dtype=object))
-        if self.trained and (place < 0).all():
-            raise InputError(
-                f"The model knows the classes {listing(known)}, and the data has none of them."
-            )
-        # Classes that the data lacks go last; those that the model lacks get no probability.
-        columns = np.concatenate([place, np.setdiff1d(np.arange(len(known)), place)])
-        return np.where(columns >= 0, probabilities[:, columns], 0.0)
+        place = pd.Index(model.classes_, dtype=object).get_indexer(
+            pd.Index(data.classes, dtype=object)
+        )
+        # A class that its fold lacked gets no probability.
+        return np.where(place >= 0, probabilities[:, place], 0.0)
 
     def _labels(self, data: MergedDataModule) -> np.ndarray:
         y = labels_of(data).cpu().numpy()
@@ -102,16 +95,11 @@ class Estimator(Predictor):
 
     def _inputs(self, data: MergedDataModule) -> Any:
         if data.cells is None:
-            raw = self.trained and data.holds_images
-            return (data.x.flatten(1) if raw else thumbnails(data.inputs())).cpu().numpy()
-        if not self.trained and not isinstance(
-            getattr(self.estimator, "estimator", self.estimator), Pipeline
-        ):
+            return thumbnails(data.inputs()).cpu().numpy()
+        if not isinstance(getattr(self.estimator, "estimator", self.estimator), Pipeline):
             return data.x.cpu().numpy()
         table = data.own_rows(data.cells)
-        numbered = all(name.isdigit() for name in table.columns)
-        named = hasattr(self.estimator, "feature_names_in_") or not (self.trained or numbered)
-        return table if named else table.to_numpy()
+        return table.to_numpy() if all(name.isdigit() for name in table.columns) else table
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -122,7 +110,5 @@ class Estimator(Predictor):
                 yield
         except InputError:
             raise
-        except NotFittedError as error:
-            raise InputError(f"{name} is not fitted, so it cannot be scored as trained.") from error
         except (ValueError, TypeError, KeyError) as error:
             raise InputError(f"{name} cannot use this data: {first_line(error)}") from error

@@ -1,24 +1,28 @@
 """One comparison from end to end, for Python and the command line alike."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import torch
 
+from lightning_rdiv.errors import InputError
 from lightning_rdiv.explain.caveats import comparison_notices
-from lightning_rdiv.explain.explanation import Explanation
-from lightning_rdiv.hypotheses.loading import load_model
+from lightning_rdiv.explain.performance.assessment import Assessment, Reference, Rows
+from lightning_rdiv.explain.performance.explanation import ModelExplanation
+from lightning_rdiv.hypotheses.predictor import Predictor
 from lightning_rdiv.jobs.inputs import read_samples, rows_named
+from lightning_rdiv.jobs.own_model import pose_about_model
 from lightning_rdiv.jobs.question import Posed, choose_method, pose, pose_with_origins
-from lightning_rdiv.methods.base import Outcome
+from lightning_rdiv.jobs.scoring import stored_model, users_model, with_model_loaded
+from lightning_rdiv.methods.base import Method, Outcome
+from lightning_rdiv.models.judging import as_predictions
 from lightning_rdiv.notices import Minor
 from lightning_rdiv.readers.reading import split_sample
 from lightning_rdiv.results import Comparison
 from lightning_rdiv.runtime.devices import exact_arithmetic
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import CompareSettings
-from lightning_rdiv.stats.gaps import welch_interval
+from lightning_rdiv.stats.gaps import gap_interval, gate_statistics, mean_gap
 from lightning_rdiv.stats.pvalues import p_value
 
 __all__ = ["choose_method", "pose", "run_comparison"]
@@ -28,9 +32,7 @@ def run_comparison(
     p: Any, q: Any, settings: CompareSettings, engine: Engine | None = None
 ) -> Comparison:
     """With `settings.split_by`, `p` holds both samples."""
-    if settings.model is not None:
-        model = load_model(settings.model, settings.model_class)
-        settings = replace(settings, model=None, hypothesis=model, trained=True)
+    stored, settings = stored_model(settings), with_model_loaded(settings)
     if settings.split_by is not None:
         p, q = split_sample(
             read_samples({"data": p}, settings)[0], settings.split_by, settings.read
@@ -38,29 +40,83 @@ def run_comparison(
     method, resolved = choose_method(settings)
     engine = engine or Engine.of(settings)
     with exact_arithmetic(engine.device):
-        posed = pose_with_origins(p, q, method, settings, engine)
+        if model := users_model(settings, engine):
+            model = model.named(f"your model {stored}") if stored else model
+            posed = pose_about_model(p, q, model, settings, engine)
+        else:
+            posed = pose_with_origins(p, q, method, settings, engine)
         with rows_named(posed.merged, posed.order):
-            outcome = method.test(posed.question)
-        return _result(posed, outcome, resolved)
+            outcome, assessment = _answer(posed, method)
+        return _result(posed, outcome, assessment, resolved)
 
 
-def _result(posed: Posed, outcome: Outcome, method: dict[str, Any]) -> Comparison:
+def _answer(posed: Posed, method: Method) -> tuple[Outcome, Assessment | None]:
+    if posed.question.settings.tolerance is not None:
+        assessment = _assess(posed)
+        return _gate(posed, assessment), assessment
+    if posed.of_outputs is not None:
+        tested = method.test(posed.of_outputs)
+        return Outcome(tested.statistics, typicality=tested.typicality), _assess(posed)
+    outcome = method.test(posed.question)
+    return outcome, None if outcome.losses is None else _assess(posed)
+
+
+def _assess(posed: Posed) -> Assessment | None:
+    """The user's model is judged on every row, and one fitted here on those that were tested."""
+    question, merged, settings = posed.question, posed.merged, posed.question.settings
+    loss, rows = settings.loss, np.arange(len(merged))
+    if posed.scored is not None:
+        predictions = posed.scored.predictions
+    elif isinstance(question.hypothesis, Predictor):
+        predictions = as_predictions(question.fit().scores, question.data.classes)
+        loss, rows = question.hypothesis.loss, posed.order
+    else:
+        predictions = None
+    if predictions is None:
+        return None
+    table = merged.inputs.iloc[rows, :0] if question.outputs_only else merged.inputs.iloc[rows]
+    both = Rows(table, predictions, None if merged.groups is None else merged.groups[rows])
+    in_q = merged.side[rows] == 1
+    return Reference(both.take(~in_q), settings.seed).assess(
+        both.take(in_q), 1 - settings.alpha, loss
+    )
+
+
+def _gate(posed: Posed, assessment: Assessment | None) -> Outcome:
+    """Is the metric, or else the risk, worse on the second sample by more than the tolerance?"""
+    question, settings = posed.question, posed.question.settings
+    losses = None if posed.of_outputs is not None else question.fit().scores.losses
+    if assessment is not None:
+        worsening = assessment.worsening(settings.metric or "loss")
+    elif settings.metric is not None or losses is None:
+        raise InputError("A metric needs labels (--target), and a model that predicts them.")
+    else:
+        worsening = mean_gap(
+            _in_file_order(losses, posed), posed.merged.side == 1, posed.merged.groups
+        )
+    if worsening is None:
+        raise InputError("A tolerance needs at least two groups in each sample.")
+    statistics = gate_statistics(worsening, settings.tolerance or 0, settings.permutations)
+    return Outcome(torch.as_tensor(statistics), losses, typicality=losses)
+
+
+def _result(
+    posed: Posed, outcome: Outcome, assessment: Assessment | None, method: dict[str, Any]
+) -> Comparison:
     question, merged = posed.question, posed.merged
     settings, statistics = question.settings, outcome.statistics
     about = "data" if posed.hypothesis is None else question.about
-    losses, p = _in_file_order(outcome.losses, posed), p_value(statistics)
-    explanation = Explanation(question, outcome, merged, losses, p <= settings.alpha)
+    about = about if settings.tolerance is None else "model"
+    losses, p = _losses(posed, outcome), p_value(statistics)
+    explanation = ModelExplanation(
+        question, outcome, merged, losses, p <= settings.alpha, assessment=assessment
+    )
     reject = explanation.detected
     if reject and settings.min_size is not None:
         reject = explanation.size_lower > settings.min_size
 
-    risks: list[float | None] = [None, None]
-    interval = None
-    if outcome.losses is not None:
-        risks = [float(outcome.losses[side].mean()) for side in (~question.in_q, question.in_q)]
-        groups = question.data.groups
-        interval = welch_interval(outcome.losses, question.in_q, 1 - settings.alpha, groups)
     classified = question.data.classes is not None
+    typicality = outcome.typicality
     return Comparison(
         method=method["name"],
         hypothesis=posed.hypothesis and posed.hypothesis["name"],
@@ -73,39 +129,103 @@ def _result(posed: Posed, outcome: Outcome, method: dict[str, Any]) -> Compariso
         seed=int(settings.seed),
         source=merged,
         details=explanation,
+        model=_whose_model(posed) if about == "model" else None,
+        tested=_tested(posed),
+        metric=settings.metric,
         tolerance=settings.tolerance,
         min_size=settings.min_size,
         losses=losses,
-        risk_p=risks[0],
-        risk_q=risks[1],
-        gap_interval=interval,
-        typicality=_in_file_order(outcome.typicality, posed),
+        typicality=None if typicality is None else _in_file_order(typicality, posed),
         views=outcome.views,
         notices=[
             *merged.notices,
+            *_notices_on_model(posed, assessment),
             *comparison_notices(merged, posed.order, classified, explanation.detected),
             *_notices_on_settings(posed, method["name"]),
             *question.engine.notices,
         ],
         curves=question.engine.curves,
         components={"method": method, "hypothesis": posed.hypothesis},
+        **(_risks(posed, losses) if assessment is None else _assessed_risks(assessment)),
     )
 
 
-def _in_file_order(values: torch.Tensor | None, posed: Posed) -> np.ndarray | None:
-    """NaN for the rows that were set aside to give the groups common sizes."""
-    if values is None:
-        return None
+def _losses(posed: Posed, outcome: Outcome) -> np.ndarray | None:
+    if posed.scored is not None and posed.scored.predictions is not None:
+        return posed.scored.predictions.losses(posed.question.settings.loss)
+    if posed.scored is not None and posed.scored.model.task == "density":
+        return posed.scored.outputs.either[:, 0]
+    return None if outcome.losses is None else _in_file_order(outcome.losses, posed)
+
+
+def _risks(posed: Posed, losses: np.ndarray | None) -> dict[str, Any]:
+    if losses is None:
+        return {}
+    rows, merged = ~np.isnan(losses), posed.merged
+    losses, in_q = losses[rows], merged.side[rows] == 1
+    groups = None if merged.groups is None else merged.groups[rows]
+    return {
+        "risk_p": float(losses[~in_q].mean()),
+        "risk_q": float(losses[in_q].mean()),
+        "gap_interval": gap_interval(losses, in_q, 1 - posed.question.settings.alpha, groups),
+    }
+
+
+def _assessed_risks(assessment: Assessment) -> dict[str, Any]:
+    risk, classes = assessment.describe("loss"), assessment.predictions.classes or []
+    return {
+        "risk_p": risk["p"],
+        "risk_q": risk["q"],
+        "gap_interval": risk["change_interval"] and tuple(risk["change_interval"]),
+        "loss": assessment.loss,
+        "positive": str(classes[1]) if len(classes) == 2 else None,
+        "estimated": assessment.estimated,
+    }
+
+
+def _in_file_order(values: torch.Tensor, posed: Posed) -> np.ndarray:
+    """NaN for the rows that the test did not see."""
     placed = np.full(len(posed.merged), np.nan)
     placed[posed.order] = values.cpu().numpy()
     return placed
 
 
+def _whose_model(posed: Posed) -> str:
+    if posed.scored is not None:
+        return posed.scored.model.name
+    name = (posed.hypothesis or {}).get("name")
+    return f"your {name}" if posed.question.settings.trained else f"a model that we fitted ({name})"
+
+
+def _tested(posed: Posed) -> str:
+    predictions = posed.scored and posed.scored.predictions
+    if posed.of_outputs is not None and posed.question.settings.tolerance is None:
+        return "outputs"
+    return "all" if predictions is None or predictions.labelled.all() else "labelled"
+
+
+def _notices_on_model(posed: Posed, assessment: Assessment | None) -> list[str]:
+    scored = posed.scored
+    if scored is None or scored.model.task == "density":
+        return []
+    if scored.predictions is None or assessment is None:
+        return ["With no labels, only the model's outputs can be compared. --target names them."]
+    notices = [*scored.predictions.notices, *assessment.notices]
+    if blank := int((~scored.predictions.labelled[posed.merged.spans[0]]).sum()):
+        notices.append(f"The metrics leave out {blank:,} rows of the first sample with no label.")
+    return notices
+
+
 def _notices_on_settings(posed: Posed, method: str) -> list[str]:
     settings, notices = posed.question.settings, list[str]()
-    if settings.trained:
+    if settings.trained or posed.scored is not None:
         notices.append(
             "The p-value holds only if the model was not trained on rows of either sample."
+        )
+    elif settings.tolerance is not None:
+        notices.append(
+            "The model was fitted here, on both samples together, so this says nothing of one "
+            "that you have trained. For that, give --model (trained=True) or --prediction."
         )
     if settings.tolerance is not None:
         notices.append(Minor("The one-sided test is approximate: it takes the model as fixed."))

@@ -1,7 +1,7 @@
 """From two samples to the question that a method answers. Studies start here too."""
 
 from collections.abc import Mapping
-from copy import copy
+from copy import copy, deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -13,17 +13,18 @@ from lightning_rdiv import config
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.hypotheses.adapting import as_hypothesis
-from lightning_rdiv.hypotheses.base import Hypothesis
-from lightning_rdiv.hypotheses.fitting import score_as_is
+from lightning_rdiv.hypotheses.base import Hypothesis, Scores
+from lightning_rdiv.hypotheses.fitting import Fit, score_as_is
 from lightning_rdiv.hypotheses.predictor import Predictor
-from lightning_rdiv.hypotheses.trained import Precomputed, score_streams
 from lightning_rdiv.jobs.inputs import build, encode, read_samples, rows_named, shuffled
+from lightning_rdiv.jobs.scoring import Scored
 from lightning_rdiv.methods.base import Method, Question
 from lightning_rdiv.methods.fuse import RDivFuse
 from lightning_rdiv.methods.rdiv import RDiv
+from lightning_rdiv.models.streaming import streamed
 from lightning_rdiv.readers.sample import Sample
 from lightning_rdiv.runtime.engine import Engine
-from lightning_rdiv.runtime.seeding import stream
+from lightning_rdiv.runtime.seeding import seeded, stream
 from lightning_rdiv.schema.merged import Merged
 from lightning_rdiv.schema.merging import merge
 from lightning_rdiv.settings import CompareSettings
@@ -40,6 +41,8 @@ class Posed:
     merged: Merged
     order: np.ndarray  # for each of the question's rows, its place in `merged`
     hypothesis: dict[str, Any] | None  # its resolved config, if the method uses one
+    scored: Scored | None = None  # what the user's own model said
+    of_outputs: Question | None = None  # asked instead, when labels are lacking
 
 
 def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
@@ -54,9 +57,12 @@ def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
     else:
         raise InputError(f"The method must be a name, not {type(spec).__name__}.")
     about_the_gap = settings.refit or settings.tolerance is not None
-    if (about_the_gap or settings.trained) and not isinstance(method, RDiv | RDivFuse):
+    if (about_the_gap or settings.trained or settings.prediction) and not isinstance(
+        method, RDiv | RDivFuse
+    ):
         raise InputError(
-            f"trained, tolerance and refit go with rdiv or rdiv-fuse, not {resolved['name']}."
+            "trained, prediction, tolerance and refit go with rdiv or rdiv-fuse, "
+            f"not {resolved['name']}."
         )
     fixed = "model" if method.uses_hypothesis else "data"
     if settings.about not in (None, fixed) and not isinstance(method, RDivFuse):
@@ -77,12 +83,16 @@ def pose_with_origins(
     p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
 ) -> Posed:
     own = _users_hypothesis(settings)
-    samples, own = _read(p, q, own, settings, engine)
+    losses = None
+    if own is not None and streams(p, q, settings):
+        samples, losses = _streamed_losses(own, p, q, settings, engine)
+    else:
+        samples = read_samples({"p": p, "q": q}, settings)
     _refuse_too_many(method, sum(map(len, samples)))
     label_as_input = settings.about == "data" and method.uses_hypothesis
     merged = merge(samples, settings, verbatim=settings.trained, label_as_input=label_as_input)
 
-    order = _rows_to_test(merged, settings)
+    order = rows_to_test(merged, np.arange(len(merged)), settings)
     data = encode(merged, order, settings, engine, _classifies(merged, own, settings), scale)
     hypothesis, resolved = (
         _named_hypothesis(method, data, settings)
@@ -90,40 +100,51 @@ def pose_with_origins(
         else (own, {"name": type(settings.hypothesis).__name__})
     )
     in_q = torch.as_tensor(merged.side[order] == 1, device=engine.device)
-    question = Question(data, in_q, hypothesis, settings, engine)
-    if settings.trained:
-        seen = data.unscaled() if isinstance(settings.hypothesis, torch.nn.Module) else data
+    question = Question(data, in_q, hypothesis, settings, engine, outputs_only=losses is not None)
+    if losses is not None:
+        question.fixed = Fit(Scores(torch.tensor(losses[order], device=engine.device)), None)
+    elif settings.trained:
         with rows_named(merged, order):
-            question.fixed = score_as_is(hypothesis, seen, engine)
+            question.fixed = score_as_is(hypothesis, data.unscaled(), engine)
     return Posed(question, merged, order, resolved if method.uses_hypothesis else None)
 
 
-def _read(
-    p: Any, q: Any, own: Hypothesis | None, settings: CompareSettings, engine: Engine
-) -> tuple[list[Sample], Hypothesis | None]:
-    """Datasets of any size stream through a trained torch model, and only their losses are kept."""
-    streams = all(isinstance(source, Dataset | DataLoader) for source in (p, q))
+def streams(p: Any, q: Any, settings: CompareSettings) -> bool:
+    """Whether the samples can go through a trained torch model without being held in memory."""
+    datasets = all(isinstance(source, Dataset | DataLoader) for source in (p, q))
     network = settings.trained and isinstance(settings.hypothesis, torch.nn.Module)
-    if own is not None and network and streams and not settings.read.narrows:
-        return score_streams(own, {"p": p, "q": q}, engine, settings.seed), Precomputed()
-    return read_samples({"p": p, "q": q}, settings), own
+    return datasets and network and not settings.read.narrows
 
 
-def _rows_to_test(merged: Merged, settings: CompareSettings) -> np.ndarray:
-    """Shuffled. For an exact test, groups are first cut to common sizes."""
-    if merged.groups is None or settings.tolerance is not None:
-        return shuffled(len(merged), settings.seed)
-    kept = balanced_rows(merged.groups, merged.side == 1, stream(settings.seed, "groups"))
-    return kept[shuffled(len(kept), settings.seed)]
+def _streamed_losses(
+    own: Hypothesis, p: Any, q: Any, settings: CompareSettings, engine: Engine
+) -> tuple[list[Sample], np.ndarray]:
+    model = deepcopy(own).to(engine.device).eval()
+
+    def risk(x: torch.Tensor, y: Any = None) -> torch.Tensor:
+        x = x.to(engine.device)
+        x = x / 255 if x.dtype == torch.uint8 else x.float() if x.is_floating_point() else x
+        return model.checked_risk((x, y.to(engine.device)) if isinstance(y, torch.Tensor) else x)
+
+    with seeded(settings.seed, engine.device):
+        samples, losses = zip(streamed(p, "p", risk), streamed(q, "q", risk), strict=True)
+    if not np.isfinite(joined := np.concatenate(losses)[:, 0].astype(float)).all():
+        raise InputError(f"{type(own).__name__} gave a loss that is NaN or infinite.")
+    return list(samples), joined
+
+
+def rows_to_test(merged: Merged, rows: np.ndarray, settings: CompareSettings) -> np.ndarray:
+    """`rows`, shuffled. For an exact test, groups are first cut to common sizes."""
+    if merged.groups is not None and settings.tolerance is None:
+        groups = np.unique(merged.groups[rows], return_inverse=True)[1]
+        rows = rows[balanced_rows(groups, merged.side[rows] == 1, stream(settings.seed, "groups"))]
+    return rows[shuffled(len(rows), settings.seed)]
 
 
 def _users_hypothesis(settings: CompareSettings) -> Hypothesis | None:
     spec = settings.hypothesis
-    if spec is not None and not isinstance(spec, str | Mapping):
-        return _with_loss(as_hypothesis(spec, settings.trained, settings.task), settings)
-    if settings.trained:
-        raise InputError("trained needs the model itself as the hypothesis, or --model FILE.")
-    return None
+    named = isinstance(spec, str | Mapping | None)
+    return None if named else _with_loss(as_hypothesis(spec), settings)
 
 
 def _named_hypothesis(
@@ -135,7 +156,7 @@ def _named_hypothesis(
         raise InputError(
             "With about=data the label is a column like any other: no model predicts it."
         )
-    return _with_loss(as_hypothesis(built, False, settings.task), settings), resolved
+    return _with_loss(as_hypothesis(built), settings), resolved
 
 
 def _with_loss(hypothesis: Hypothesis, settings: CompareSettings) -> Hypothesis:

@@ -11,7 +11,6 @@ from torch import Tensor
 from lightning_rdiv.data.module import MergedDataModule, Rows
 from lightning_rdiv.hypotheses.base import Hypothesis
 from lightning_rdiv.hypotheses.fitting import Fit, fit_and_score
-from lightning_rdiv.hypotheses.trained import Precomputed
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import stream
 from lightning_rdiv.settings import CompareSettings
@@ -30,6 +29,7 @@ class Question:
     engine: Engine
     give_up_above: float | None = None  # Slow methods may stop once p is sure to exceed this.
     fixed: Fit | None = None  # the scores of a model that is not fitted here
+    outputs_only: bool = False  # whether a model's outputs stand in for the inputs
 
     @cached_property
     def deals(self) -> Deals:
@@ -44,7 +44,7 @@ class Question:
     @property
     def has_columns(self) -> bool:
         """Whether the features are the user's columns, which can then be named."""
-        return self.data.table is not None and not isinstance(self.hypothesis, Precomputed)
+        return self.data.table is not None and not self.outputs_only
 
     def deals_of(self, rows: Rows) -> Deals:
         groups = self.data.groups
@@ -58,8 +58,14 @@ class Question:
         )
 
     def fit(self, data: MergedDataModule | None = None) -> Fit:
-        data = self.data if data is None else data
+        """The hypothesis fitted on `data`; by default on the merged rows, which is done once."""
+        if data is None:
+            return self._merged_fit
         return self.fixed or fit_and_score(self.hypothesis, data, self.engine, self.settings.folds)
+
+    @cached_property
+    def _merged_fit(self) -> Fit:
+        return self.fit(self.data)
 
     def in_batches(self, statistics: Callable[[slice], Tensor], size: int) -> Tensor:
         """Evaluate a costly statistic `size` deals at a time, stopping early if that is allowed."""

@@ -8,7 +8,6 @@ from torch import Tensor
 
 from lightning_rdiv.methods.base import Method, Outcome, Question
 from lightning_rdiv.runtime.seeding import stream
-from lightning_rdiv.stats.gaps import studentised_gaps
 
 
 @dataclass
@@ -18,18 +17,11 @@ class RDiv(Method):
     uses_hypothesis = True
 
     def test(self, question: Question) -> Outcome:
-        losses, tolerance = question.fit().scores.losses, question.settings.tolerance
+        losses = question.fit().scores.losses
         gaps = question.deals.mean_gaps(losses)
-        typicality = losses * gaps[0].sign()
-        if tolerance is not None:
-            statistics = studentised_gaps(
-                losses - tolerance * question.in_q.double(), question.deals
-            )
-        elif question.settings.refit:
-            statistics = _refitted_gaps(question, gaps[:1].abs())
-        else:
-            statistics = gaps.abs()
-        return Outcome(statistics, losses, typicality=typicality)
+        refit = question.settings.refit
+        statistics = _refitted_gaps(question, gaps[:1].abs()) if refit else gaps.abs()
+        return Outcome(statistics, losses, typicality=losses * gaps[0].sign())
 
 
 def _refitted_gaps(question: Question, observed: Tensor) -> Tensor:

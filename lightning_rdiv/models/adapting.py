@@ -32,6 +32,14 @@ def as_model(given: Any, engine: Engine | None = None) -> Model:
     )
 
 
+def only_predicts(given: Any) -> bool:
+    """Whether it is a model that there is no way to fit here."""
+    fittable = hasattr(given, "fit") and hasattr(given, "get_params")
+    if fittable or isinstance(given, type | nn.Module):
+        return False
+    return callable(given) or any(hasattr(given, name) for name in METHODS)
+
+
 def _predictor(given: Any) -> Model:
     # scikit-learn is slow to import, and the other libraries are optional.
     from sklearn.exceptions import NotFittedError

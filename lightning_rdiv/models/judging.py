@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy.special import expit, softmax
 
 from lightning_rdiv.errors import InputError, listing
+from lightning_rdiv.hypotheses.base import Scores
 from lightning_rdiv.hypotheses.predictor import MIN_PROBABILITY
 from lightning_rdiv.models.base import Model, Outputs
 from lightning_rdiv.models.classes import distinct_classes, places
@@ -51,6 +53,23 @@ class Predictions:
         )
         return Predictions(predicted, labels, self.classes, chances)
 
+    @property
+    def chances_or_decisions(self) -> np.ndarray:
+        """`(rows, classes)`. A model that gives no chances is taken as certain."""
+        return (
+            np.eye(len(self.classes or ()))[self.predicted]
+            if self.chances is None
+            else self.chances
+        )
+
+    def as_scores(self, loss: str, device: torch.device) -> Scores:
+        """What the tests read. Every row must have a label."""
+        if self.classes is None:
+            parts = self.losses(loss), self.predicted[:, None], self.labels
+        else:
+            parts = self.losses(loss), self.chances_or_decisions, self.labels.astype(np.int64)
+        return Scores(*(torch.tensor(part, device=device) for part in parts))
+
     def loss_name(self, loss: str = "auto") -> str:
         allowed = ("squared", "absolute") if self.classes is None else ("log", "error")
         if loss not in ("auto", *allowed):
@@ -82,7 +101,7 @@ def judge(
     model: Model, outputs: Outputs, labels: pd.Series, task: str = "auto", loss: str = "auto"
 ) -> Predictions:
     """Raises `InputError` for a class that the model does not know, unless `loss` is `error`."""
-    _require_finite(model, outputs)
+    require_finite(model, outputs)
     codes, distinct = pd.factorize(labels)
     values = distinct.tolist()
     task = model.task or (_guess_task(model, outputs, distinct) if task == "auto" else task)
@@ -132,7 +151,19 @@ def judge(
     return Predictions(predicted, label_places, classes, chances, notices)
 
 
-def _require_finite(model: Model, outputs: Outputs) -> None:
+def as_predictions(scores: Scores, classes: np.ndarray | None) -> Predictions | None:
+    """Those of a hypothesis, if it predicts."""
+    if scores.predictions is None or scores.targets is None:
+        return None
+    outputs, labels = (part.double().cpu().numpy() for part in (scores.predictions, scores.targets))
+    if scores.targets.is_floating_point():
+        return Predictions(outputs[:, 0], labels)
+    names = list(range(outputs.shape[1])) if classes is None else classes.tolist()
+    hard = np.isin(outputs, (0, 1)).all()
+    return Predictions(outputs.argmax(1), labels, names, None if hard else outputs)
+
+
+def require_finite(model: Model, outputs: Outputs) -> None:
     if outputs.scores is None:
         broken = pd.isna(outputs.either[:, 0])
     else:
@@ -151,6 +182,8 @@ def _guess_task(model: Model, outputs: Outputs, labels: pd.Index) -> str:
     given = pd.to_numeric(pd.Series(labels, dtype=object), errors="coerce").astype(float)
     if model.classes or outputs.either.shape[1] > 1 or said.isna().any() or given.isna().all():
         return "classification"
+    if model.logits:
+        return "classification" if given.isin([0, 1]).all() else "regression"
     if (said % 1 == 0).all():
         few = len(labels) <= MOST_CLASSES and (given.dropna() % 1 == 0).all()
         return "classification" if few else "regression"

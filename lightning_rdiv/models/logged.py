@@ -47,9 +47,7 @@ def _logged_outputs(table: pd.DataFrame) -> Outputs:
                 f"the first at row {column.index[column.isna()][0]}. Leave those rows out."
             )
     if table.shape[1] == 1:
-        column = table.iloc[:, 0]
-        vectors = isinstance(column.iloc[0], list | tuple | np.ndarray)
-        return Outputs.of(np.stack(column.to_list()) if vectors else column.to_numpy())
+        return Outputs.of(table.iloc[:, 0].to_numpy())
     decided = [name for name, column in table.items() if _holds_decisions(column)]
     numeric = all(dtype.kind in "fiub" for dtype in table.dtypes)
     if len(decided) != 1 or (numeric and _add_to_one(table)):

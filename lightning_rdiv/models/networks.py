@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 from torch import Tensor, nn
 
-from lightning_rdiv.errors import InputError, first_line, listing
+from lightning_rdiv.errors import InputError, first_line
 from lightning_rdiv.models.base import Inputs, Model, Outputs
 from lightning_rdiv.runtime.engine import Engine
 
@@ -21,7 +21,7 @@ def network_model(module: nn.Module, engine: Engine) -> Model:
     forward = batch_outputs(module, engine)
 
     def predict(inputs: Inputs) -> Outputs:
-        x = _numbers(inputs) if isinstance(inputs, pd.DataFrame) else inputs
+        x = inputs if inputs.ndim > 2 else _numbers(pd.DataFrame(inputs))
         size = int(np.clip(BATCH_NUMBERS // x[0].size, *BATCH_ROWS))
         outputs = engine.map_rows(lambda rows: forward(torch.tensor(x[rows])), len(x), size)
         return Outputs.of(outputs)
@@ -42,7 +42,7 @@ def batch_outputs(module: nn.Module, engine: Engine) -> Callable[[Tensor], Tenso
     def forward(x: Tensor) -> Tensor:
         x = x.to(engine.device)
         x = x / 255 if x.dtype == torch.uint8 else x
-        weight = next(chain(module.parameters(), [x]))
+        weight = next(chain(module.parameters(), [torch.empty(0)]))
         try:
             outputs = module(x.to(weight.dtype) if x.is_floating_point() else x)
         except (RuntimeError, AssertionError) as error:
@@ -58,9 +58,14 @@ def batch_outputs(module: nn.Module, engine: Engine) -> Callable[[Tensor], Tenso
 
 
 def _numbers(table: pd.DataFrame) -> np.ndarray:
-    if text := [name for name, dtype in table.dtypes.items() if dtype.kind not in "fiub"]:
-        raise InputError(
-            f"A torch module takes numbers, and {listing(text)} holds other values. Leave it out "
-            "with --ignore, or pass a function that encodes the table and calls the module."
-        )
-    return table.to_numpy(float, na_value=np.nan)
+    columns = []
+    for name, column in table.items():
+        try:
+            vectors = isinstance(column.iloc[0], list | np.ndarray)
+            columns.append(np.array(column.to_list(), float) if vectors else column.astype(float))
+        except (TypeError, ValueError) as error:
+            raise InputError(
+                f"A trained torch model takes numbers, and {name!r} holds text. Leave it out with "
+                "--ignore, or pass a function that encodes the table and calls the module."
+            ) from error
+    return np.column_stack(columns)

@@ -11,12 +11,20 @@ from lightning_rdiv.errors import listing
 from lightning_rdiv.results.details import Detail, Entries, settled
 from lightning_rdiv.results.inputs import FromData
 from lightning_rdiv.schema.merged import Merged
+from lightning_rdiv.settings.compare import METRIC_TITLES
 
 TYPICAL_ROWS = 12
 
 _KEYS = """format_version verdict reject p_value alpha about exact size size_lower min_size findings
 statistic method hypothesis seed permutations tolerance divergence risk_p risk_q gap views columns
+model tested metric loss positive estimated metrics causes causes_by_metric support_warning
 typical_rows by_class by_slice notices minor_notices inputs""".split()  # noqa: SIM905
+
+_SCOPES = {
+    "all": "{}, not all of the data",
+    "labelled": "{}, on the rows that have labels",
+    "outputs": "the outputs of {}, not its errors",
+}
 
 
 @dataclass(repr=False, eq=False)
@@ -36,6 +44,12 @@ class Comparison(FromData):
     seed: int
     source: Merged
     details: Any  # has each `Detail` below as an attribute
+    model: str | None = None  # whose model it is about, as a phrase
+    tested: str = "all"  # or the model's `outputs`, or its `labelled` rows, if labels are lacking
+    metric: str | None = None
+    loss: str | None = None
+    positive: str | None = None  # the class that precision, recall and F1 are about
+    estimated: bool = False  # whether the second sample lacks labels, in some rows or all
     tolerance: float | None = None
     min_size: float | None = None
     losses: np.ndarray | None = None  # p's rows, then q's
@@ -55,6 +69,10 @@ class Comparison(FromData):
     column_p_values = Detail[dict[str, float]]()
     by_class = Detail[Entries]()
     by_slice = Detail[Entries]()
+    metrics = Detail[dict[str, dict[str, Any]]]()
+    causes = Detail[dict[str, float]]()
+    causes_by_metric = Detail[dict[str, dict[str, Any]]]()
+    support_warning = Detail[str | None]()
 
     @property
     def exact(self) -> bool:
@@ -77,8 +95,9 @@ class Comparison(FromData):
     def verdict(self) -> str:
         """One line. An all-clear also says what was not looked at."""
         sentences = [f"{self._answer} (p = {self.p_value:.3g}, alpha = {self.alpha:g})."]
-        if self.about == "model" and self.exact:
-            sentences.append(f"The test is about a model ({self.hypothesis}), not all of the data.")
+        if self.model is not None:
+            scope = _SCOPES[self.tested] if self.exact else "{}"
+            sentences.append(f"The test is about {scope.format(self.model)}.")
         if not self.reject and (left_out := self.source.left_out):
             sentences.append(f"Not looked at: {listing(left_out, 12)}.")
         return " ".join(sentences)
@@ -92,7 +111,14 @@ class Comparison(FromData):
             return f"{'Difference' if self.reject else 'No difference'} detected"
         margin = f" by more than {self.tolerance:g}" if self.tolerance else ""
         opening = "The model is" if self.reject else "No evidence that the model is"
-        return f"{opening} worse on the second sample{margin}"
+        measure = "" if self.metric is None else f" in {METRIC_TITLES[self.metric]}"
+        basis = ", by an estimate for its unlabelled rows" if self.estimated else ""
+        return f"{opening} worse on the second sample{margin}{measure}{basis}"
+
+    @property
+    def headline_metric(self) -> str | None:
+        """The metric to lead with: the gate's, or else accuracy or MAE."""
+        return self.metric or next(iter(self.metrics), None)
 
     @cached_property
     def rows(self) -> pd.DataFrame:

@@ -10,6 +10,17 @@ from lightning_rdiv.settings.data import DataSettings
 from lightning_rdiv.settings.flags import described, flag
 
 MAX_PERMUTATIONS = 100_000
+METRIC_TITLES = {
+    "accuracy": "accuracy",
+    "precision": "precision",
+    "recall": "recall",
+    "f1": "F1",
+    "auc": "AUC",
+    "log_loss": "log loss",
+    "calibration": "calibration error",
+    "mae": "MAE",
+    "rmse": "RMSE",
+}
 
 
 @dataclass
@@ -22,16 +33,16 @@ class CompareSettings(DataSettings):
     split_by: str | None = flag("COL[=X,Y]", "compare two parts of one file")
     model: str | None = flag(
         "FILE",
-        "a trained model to score as it is; valid only on rows it was not trained on. "
-        "Loading runs its code",
+        "a trained model to score as it is: a file, or MLflow's folder, runs:/ or models:/. "
+        "Valid only on rows it was not trained on. Loading runs its code",
     )
     min_size: float | None = flag("X", "reject only if more than this share of rows differs", float)
-    metric: str | None = flag("M", "what --tolerance is about, such as accuracy or recall")
+    metric: str | None = flag("M", f"what --tolerance is about: {', '.join(METRIC_TITLES)}")
     alpha: float = 0.05
     permutations: int = 999
     refit: bool = False
     trained: bool = False
-    tolerance: float | None = flag("X", "ask whether the risk on B is higher by more than X", float)
+    tolerance: float | None = flag("X", "ask whether the model is worse on B by more than X", float)
     task: str = "auto"
     loss: str = "auto"
     model_class: str | None = None
@@ -42,13 +53,19 @@ class CompareSettings(DataSettings):
         require_choice("task", self.task, ("auto", "classification", "regression"))
         require_choice("loss", self.loss, ("auto", "log", "error", "squared", "absolute"))
         require_choice("value of about", self.about or "data", ("data", "model"))
+        if self.metric is not None:
+            require_choice("metric", self.metric, METRIC_TITLES)
+            self.tolerance = self.tolerance or 0.0
         if self.min_size is not None and not 0 <= self.min_size < 1:
             raise InputError(f"min_size is a share of the rows, from 0 to 1, not {self.min_size}.")
         if self.model is not None and self.hypothesis is not None:
             raise InputError("Give --hypothesis or --model, not both.")
-        if self.about == "data" and (self.trained or self.refit or self.tolerance is not None):
+        if self.about == "data" and (
+            self.trained or self.prediction or self.refit or self.tolerance is not None
+        ):
             raise InputError(
-                "trained, tolerance and refit are about a model: leave out about=data."
+                "trained, prediction, tolerance, metric and refit are about a model: "
+                "leave out about=data."
             )
         if self.tolerance is not None and not 0 <= self.tolerance < math.inf:
             raise InputError(f"tolerance must be a number, 0 or more, not {self.tolerance}.")

@@ -124,7 +124,6 @@ def test_functions_and_plain_objects(shop):
         (["<=50K.", ">50K.", ">50K"], {"said": ["<=50K", ">50K", "<=50K"]}),
         (["cat", "dog", "dog"], {"p_dog": [0.1, 0.8, 0.3], "p_cat": [0.9, 0.2, 0.7]}),
         ([3, 7, 9], {"a": [0.8, 0.1, 0.6], "b": [0.1, 0.8, 0.2], "c": [0.1, 0.1, 0.2]}),
-        ([0, 1, 2], {"chances": [[0.8, 0.1, 0.1], [0.1, 0.8, 0.1], [0.6, 0.2, 0.2]]}),
     ],
 )
 def test_logged_predictions_meet_their_labels(labels, columns):

@@ -1,6 +1,6 @@
 """A model's performance on new rows, against a labelled reference."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,6 +22,7 @@ from lightning_rdiv.stats.readings import Reading, lend_tails, spread, unit_coun
 if TYPE_CHECKING:
     from lightning_rdiv.explain.performance.estimating import Estimate, LearnedRelation
 
+LEAST_LABELS = 30  # Fewer labels among the new rows cannot check the relation.
 WORTH_A_WARNING = 0.05  # the share of new rows that the reference does not cover
 
 
@@ -43,8 +44,8 @@ class Reference:
 
     def __init__(self, rows: Rows, seed: int = 0) -> None:
         self.rows, self.seed = rows.take(rows.predictions.labelled), seed
-        if unit_count(rows.predictions.labelled, rows.groups) < 2:
-            raise InputError("The first sample needs labels, on at least two rows or groups.")
+        if len(self.rows.predictions) < 2:
+            raise InputError("The first sample needs labels, on at least two rows.")
 
     @cached_property
     def relation(self) -> "LearnedRelation":
@@ -64,12 +65,15 @@ class Assessment:
     """Each part is computed when it is first read."""
 
     def __init__(self, reference: Reference, new: Rows, confidence: float, loss: str) -> None:
-        self.reference, self.new, self.confidence = reference, new, confidence
+        self.reference, self.new, self.confidence, self.loss = reference, new, confidence, loss
         old = reference.rows
         self.predictions = old.predictions.followed_by(new.predictions)
         self.in_q = np.arange(len(self.predictions)) >= len(old.predictions)
         self.groups = None if old.groups is None else np.append(old.groups, np.asarray(new.groups))
         self.estimated = not new.predictions.labelled.all()
+        enough = new.predictions.labelled.sum() >= LEAST_LABELS
+        self.judged_by_labels = enough or not self.estimated
+        self._units = unit_count(~self.in_q, self.groups), unit_count(self.in_q, self.groups)
         self._metrics = {**metrics_of(self.predictions), "loss": loss_metric(loss)}
 
     @cached_property
@@ -86,8 +90,8 @@ class Assessment:
         return {
             "p": value_p,
             "q": value_q,
-            "interval": self._bounded(metric, q),
-            "interval_p": self._bounded(metric, p),
+            "interval": self._bounded(metric, q, value_q),
+            "interval_p": self._bounded(metric, p, value_p),
             "change": None if value_p is None or value_q is None else value_q - value_p,
             "change_interval": p and q and self._interval(q - p),
             "estimated": self.estimated,
@@ -101,15 +105,15 @@ class Assessment:
         p, q = self._pair(metric)
         if p is None or q is None:
             side = "first" if p is None else "second"
-            raise InputError(f"The {side} sample has no {metric.title}: it lacks {metric.needs}.")
-        if unit_count(self.in_q, self.groups) < 2:
+            raise InputError(f"The {side} sample has no {name}: it lacks {metric.needs}.")
+        if min(self._units) < 2:
             raise InputError("A tolerance needs at least two rows or groups in each sample.")
         return p - q if metric.higher_is_better else q - p
 
     @cached_property
     def causes(self) -> dict[str, dict[str, Any]]:
-        """For the `loss` and each metric, the parts of its change. Empty with no new labels."""
-        if not self.new.predictions.labelled.any():
+        """For the `loss` and each metric, the parts of its change. It takes new labels."""
+        if not self.judged_by_labels:
             return {}
         found = {}
         for name, metric in self._metrics.items():
@@ -125,13 +129,22 @@ class Assessment:
                 }
         return found
 
+    def expected_losses(self) -> np.ndarray:
+        """The loss that the reference's relation foresees for each row of both samples."""
+        possible = self._estimate.possible
+        rows = np.arange(len(self.in_q))
+        losses = [
+            self.predictions.losses_if(rows, labels, self.loss) for labels in possible.labels.T
+        ]
+        return np.einsum("ij,ji->i", possible.chances, losses)
+
     @cached_property
     def notices(self) -> list[str]:
         """What an estimate rests on."""
         if not self.estimated:
             return []
         labelled, rows = int(self.new.predictions.labelled.sum()), len(self.new.predictions)
-        if self._estimate.checked_by_labels is not None:
+        if self.judged_by_labels:
             notice = (
                 f"Only {labelled:,} of {rows:,} rows of the second sample have labels, so its "
                 "metrics are estimates. They hold if, among rows with the same inputs, the "
@@ -163,7 +176,11 @@ class Assessment:
     @cached_property
     def _estimate(self) -> "Estimate":
         return self.reference.relation.estimate(
-            self.new.table, self.predictions, self.groups, stream(self.reference.seed, "estimate")
+            self.new.table,
+            self.predictions,
+            self.groups,
+            self.judged_by_labels,
+            stream(self.reference.seed, "estimate"),
         )
 
     @cached_property
@@ -174,27 +191,33 @@ class Assessment:
     def _cases_of_q(self) -> Cases:
         if not self.estimated:
             return Cases.labelled(self.predictions, np.flatnonzero(self.in_q))
-        return self._estimate.checked_by_labels or self._estimate.filled_in
+        return self._estimate.corrected
 
     def _steadiest(self, metric: Metric, q: Reading) -> float:
-        """Few labels are noisy, so the reference's relation stands unless they speak against it."""
-        if self.estimated and self._estimate.checked_by_labels is not None:
-            unchanged = self._read(metric, self._estimate.filled_in)
-            error = float(np.linalg.norm(q.influence))
-            if unchanged and abs(unchanged.value - q.value) < 2 * error:
-                return unchanged.value
-        return q.value
+        """A correction is noisy, so the plain guess stands unless the correction is clear."""
+        guess = metric.measure(self.predictions, self._estimate.guessed) if self.estimated else None
+        if guess is None:
+            return q.value
+        corrected = self._estimate.corrected
+        guessed_at = ~self.predictions.labelled[corrected.rows]
+        noise = self._read(
+            metric, replace(corrected, noise=np.where(guessed_at, 0, corrected.noise))
+        )
+        assert noise is not None
+        clear = abs(guess.value - q.value) > 2 * np.linalg.norm(noise.influence)
+        return q.value if clear else guess.value
 
     def _pair(self, metric: Metric) -> tuple[Reading | None, Reading | None]:
         p, q = self._read(metric, self._cases_of_p), self._read(metric, self._cases_of_q)
         # Without groups, a bounded metric knows how far one more row can move it.
         if p is None or q is None or (metric.loss is None and self.groups is None):
             return p, q
-        units = unit_count(~self.in_q, self.groups), unit_count(self.in_q, self.groups)
         if metric.loss is None or self.estimated:
-            return lend_tails((p, q), units)
+            return lend_tails((p, q), self._units)
         losses = self.predictions.losses(metric.loss)
-        return lend_tails((p, q), units, (spread(losses[~self.in_q]), spread(losses[self.in_q])))
+        return lend_tails(
+            (p, q), self._units, (spread(losses[~self.in_q]), spread(losses[self.in_q]))
+        )
 
     def _read(self, metric: Metric, cases: Cases) -> Reading | None:
         measured = metric.measure(self.predictions, cases)
@@ -204,10 +227,14 @@ class Assessment:
         return Reading.of(measured.value, influence, self.groups, measured.steps, measured.excess)
 
     def _interval(self, reading: Reading) -> list[float] | None:
-        if unit_count(self.in_q, self.groups) < 2:
+        if min(self._units) < 2:
             return None
         return list(reading.interval(self.confidence))
 
-    def _bounded(self, metric: Metric, reading: Reading | None) -> list[float] | None:
+    def _bounded(
+        self, metric: Metric, reading: Reading | None, value: float | None
+    ) -> list[float] | None:
         ends = reading and self._interval(reading)
-        return None if ends is None else [metric.clip(end) for end in ends]
+        if ends is None or value is None:
+            return None
+        return [metric.clip(min(ends[0], value)), metric.clip(max(ends[1], value))]

@@ -21,16 +21,15 @@ from lightning_rdiv.explain.performance.relation import (
 )
 from lightning_rdiv.models.judging import Predictions
 
-LEAST_LABELS = 30  # Fewer labels on the new rows cannot check the relation.
-
 
 @dataclass(frozen=True)
 class Estimate:
     """Cases for the new rows, whose places follow those of the reference's."""
 
-    as_if_unchanged: Cases  # with none of their labels
-    filled_in: Cases  # with the labels that they have
-    checked_by_labels: Cases | None  # corrected by those labels, in place of the reference's
+    guessed: Cases  # their labels, and the relation's guesses for the rest
+    corrected: Cases  # the same, with the guesses corrected
+    as_if_unchanged: Cases  # corrected guesses for all of them
+    possible: Possible  # for the rows of both samples
     uncovered: float
     novel_shares: dict[str, float]
 
@@ -61,9 +60,13 @@ class LearnedRelation:
         table: pd.DataFrame,
         both: Predictions,
         groups: np.ndarray | None,
+        by_own_labels: bool,
         rng: np.random.Generator,
     ) -> Estimate:
-        """`both` and `groups` hold the reference's rows, then those of `table`."""
+        """`both` and `groups` hold the reference's rows, then those of `table`.
+
+        With `by_own_labels`, the labelled new rows correct the guesses in place of the reference.
+        """
         old, new = np.split(np.arange(len(both)), [len(self.x)])
         x = self.coding.transform(table)
         possible = self.held_out.followed_by(self.relation.possible(x, both.take(new), rng))
@@ -76,13 +79,14 @@ class LearnedRelation:
             return Cases.join(_guesses(possible, wanted), correction), found.uncovered
 
         unchanged, uncovered = carried(old, new)
-        filled_in, checked = unchanged, None
-        if len(labelled) and len(blank):
-            given = Cases.labelled(both, labelled)
-            filled_in = Cases.join(given, carried(old, blank)[0])
-            if len(labelled) >= LEAST_LABELS:
-                checked = Cases.join(given, carried(labelled, blank)[0])
-        return Estimate(unchanged, filled_in, checked, uncovered, novel_shares(self.table, table))
+        given = Cases.labelled(both, labelled)
+        if not len(labelled) or not len(blank):
+            corrected = unchanged
+        else:
+            corrected = Cases.join(given, carried(labelled if by_own_labels else old, blank)[0])
+        guessed = Cases.join(given, _expected(possible, blank))
+        novel = novel_shares(self.table, table)
+        return Estimate(guessed, corrected, unchanged, possible, uncovered, novel)
 
 
 def _guesses(possible: Possible, rows: np.ndarray) -> Cases:

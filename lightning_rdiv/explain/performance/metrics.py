@@ -45,7 +45,6 @@ class Measured:
 
 @dataclass(frozen=True)
 class Metric:
-    title: str
     measure: Callable[[Predictions, Cases], Measured | None]  # `None` where it is undefined
     higher_is_better: bool = True
     loss: str | None = None  # the loss that it averages, if that has no upper bound
@@ -173,25 +172,22 @@ def calibration(predictions: Predictions, cases: Cases) -> Measured:
 
 POSITIVES = "rows of the positive class"
 OF_DECISIONS = {
-    "accuracy": Metric("accuracy", accuracy),
-    "precision": Metric(
-        "precision", partial(hit_rate, by_label=0), needs="rows predicted to be positive"
-    ),
-    "recall": Metric("recall", partial(hit_rate, by_label=1), needs=POSITIVES),
-    "f1": Metric("F1", partial(hit_rate, by_label=0.5), needs=POSITIVES),
+    "accuracy": Metric(accuracy),
+    "precision": Metric(partial(hit_rate, by_label=0), needs="rows predicted to be positive"),
+    "recall": Metric(partial(hit_rate, by_label=1), needs=POSITIVES),
+    "f1": Metric(partial(hit_rate, by_label=0.5), needs=POSITIVES),
 }
 OF_CHANCES = {
-    "auc": Metric("AUC", auc, needs="rows of two classes"),
-    "log_loss": Metric("log loss", partial(risk, loss="log"), False, "log"),
-    "calibration": Metric("calibration error", calibration, False),
+    "auc": Metric(auc, needs="rows of two classes"),
+    "log_loss": Metric(partial(risk, loss="log"), False, "log"),
+    "calibration": Metric(calibration, False),
 }
 REGRESSION = {
-    "mae": Metric("MAE", partial(risk, loss="absolute"), False, "absolute"),
-    "rmse": Metric("RMSE", rmse, False, "absolute"),
+    "mae": Metric(partial(risk, loss="absolute"), False, "absolute"),
+    "rmse": Metric(rmse, False, "absolute"),
 }
-METRICS = OF_DECISIONS | OF_CHANCES | REGRESSION
 
 
 def loss_metric(loss: str) -> Metric:
     """The mean of a loss, which is the risk."""
-    return Metric("loss", partial(risk, loss=loss), False, None if loss == "error" else loss)
+    return Metric(partial(risk, loss=loss), False, None if loss == "error" else loss)
