@@ -17,8 +17,7 @@ from lightning_rdiv.explain.performance.assessment import Assessment, Rows
 from lightning_rdiv.explain.performance.learning import Coding
 from lightning_rdiv.explain.performance.segments import Finding, percent, share_of_gap
 from lightning_rdiv.models.classes import places
-from lightning_rdiv.stats.cells import Cells
-from lightning_rdiv.stats.conditions import is_number, number_text
+from lightning_rdiv.stats.conditions import fit_conditions, is_number, number_text
 
 MOST_TRIED = 12
 MOST_NAMED = 3
@@ -38,25 +37,27 @@ def costly_columns(
     if not names or gap <= 0:
         return []
     causes = assessment.causes.get("loss", {"inputs": gap, "relation": 0})
-    losses = old.predictions.losses(assessment.loss)
-    moved = {name: _cost_of_moving(old.table[name], new.table[name], losses) for name in names}
-    misled = dict.fromkeys(names, 0.0)
     # Where the reference has no rows, the split into causes cannot be trusted.
-    room = gap if assessment.support_warning and assessment.causes else causes["relation"]
-    if room > LEAST_SHARE * gap and len(old.predictions.classes or ()) <= MOST_OUTPUTS:
+    unsure = bool(assessment.causes and assessment.support_warning)
+    moving, misleading = (gap, gap) if unsure else (causes["inputs"], causes["relation"])
+    costs: list[tuple[float, float, str]] = []  # as far as its cause allows, and as measured
+    if moving > LEAST_SHARE * gap:
+        losses = old.predictions.losses(assessment.loss)
+        for name in names:
+            cost = _cost_of_moving(old.table[name], new.table[name], losses)
+            costs.append((min(cost, moving), cost, name))
+    if misleading > LEAST_SHARE * gap and len(old.predictions.classes or ()) <= MOST_OUTPUTS:
         inflict = _inflicting(old, assessment.loss, rng)
-        misled = {name: inflict(name, new.table[name]) for name in names}
+        for name in names:
+            cost = inflict(name, new.table[name])
+            costs.append((min(cost, misleading), cost, name))
 
-    def cost(name: str) -> float:
-        return max(min(moved[name], causes["inputs"]), min(misled[name], room))
-
-    names.sort(key=lambda name: (cost(name), misled[name], moved[name]), reverse=True)
-    return [
-        _finding(old.table[name], new.table[name], cost(name), gap, assessment.estimated)
-        | {"p_value": p_values[name]}
-        for name in names[:MOST_NAMED]
-        if cost(name) >= LEAST_SHARE * gap
-    ]
+    found: dict[str, Finding] = {}
+    for cost, measured, name in sorted(costs, reverse=True):
+        if cost >= LEAST_SHARE * gap and measured >= max(costs)[1] / 2 and name not in found:
+            finding = _finding(old.table[name], new.table[name], cost, gap, assessment.estimated)
+            found[name] = finding | {"p_value": p_values[name]}
+    return list(found.values())[:MOST_NAMED]
 
 
 def _cost_of_moving(old: pd.Series, new: pd.Series, losses: np.ndarray) -> float:
@@ -74,7 +75,7 @@ def _cost_of_moving(old: pd.Series, new: pd.Series, losses: np.ndarray) -> float
 def _inflicting(
     old: Rows, loss: str, rng: np.random.Generator
 ) -> Callable[[str, pd.Series], float]:
-    """A function that gives the rise in loss when a column of `old` is made to look like another."""
+    """Gives the rise in loss when a column of `old` is made to look like another."""
     shuffled = rng.permutation(len(old.table))[: 2 * MOST_ROWS]
     learning, trying = (old.take(rows) for rows in np.array_split(shuffled, 2))
     coding, said = Coding.fit(old.table), learning.predictions
@@ -123,32 +124,26 @@ def _made_like(old: pd.Series, new: pd.Series, rng: np.random.Generator) -> np.n
 
 
 def _finding(old: pd.Series, new: pd.Series, cost: float, gap: float, estimated: bool) -> Finding:
-    name = str(old.name)
-    share = share_of_gap(cost, gap, "expected loss" if estimated else "loss", plural=False)
-    finding = {
-        "text": f"The change in {name} roughly {share}.",
-        "columns": [name],
-        "where": "",
-        "size": 0.0,
-        "rows": 0,
-        "conditions": [],
-        "cost": cost,
-    }
-    cells = Cells.fit(pd.concat([old, new]).to_frame(), depth=1, cuts=BINS - 1, min_rows=1)
-    if not len(cells):
-        return finding
-    before, after = (cells.counts(side.to_frame()) / len(side) for side in (old, new))
-    best = int((after - before).argmax())
-    text = (
-        f"{finding['text']} In {percent(after[best])} of the second sample {cells.text(best)}, "
-        f"against {percent(before[best])} of the first.{_manner(old, new)}"
+    """Words the change by the condition whose share grew most."""
+    conditions = list(fit_conditions(pd.concat([old, new]), BINS - 1, 0))
+    before, after = (
+        np.array([condition.holds(side.to_frame()).mean() for condition in conditions])
+        for side in (old, new)
     )
-    return finding | {
-        "text": text,
-        "where": cells.text(best),
+    best = int((after - before).argmax())
+    share = share_of_gap(cost, gap, "expected loss" if estimated else "loss", plural=False)
+    return {
+        "text": (
+            f"The change in {old.name} roughly {share}: {conditions[best]} in "
+            f"{percent(after[best])} of the second sample, and {percent(before[best])} of the "
+            f"first.{_manner(old, new)}"
+        ),
+        "columns": [str(old.name)],
+        "where": str(conditions[best]),
         "size": float(max(after[best] - before[best], 0)),
         "rows": round(after[best] * len(new)),
-        "conditions": [asdict(condition) for condition in cells[best]],
+        "conditions": [asdict(conditions[best])],
+        "cost": cost,
     }
 
 

@@ -11,6 +11,7 @@ from lightning_rdiv.stats.conditions import is_number
 MOST_ROWS = 20_000  # of each kind, to learn their odds from
 MOST_RATIO = 50  # Where wanted rows are this many times as dense, known rows do not cover them.
 RARE = 0.01
+MARGIN = 0.05  # A number this share of the range beyond it is still familiar.
 
 
 @dataclass(frozen=True)
@@ -54,7 +55,8 @@ def novel_shares(reference: pd.DataFrame, new: pd.DataFrame) -> dict[str, float]
     for name, known in reference.items():
         column, counts = new[name], known.value_counts(dropna=False)
         if is_number(known):
-            novel = (column < known.min()) | (column > known.max())
+            margin = MARGIN * (known.max() - known.min())
+            novel = (column < known.min() - margin) | (column > known.max() + margin)
             novel |= column.isna() & known.notna().all()
             by_chance = 6 / len(known)
         else:

@@ -19,6 +19,7 @@ MOST_COLUMNS = 60
 MOST_CELLS = 3000  # of each depth
 MOST_DEALS = 999
 MOST_SEGMENTS = 3
+MOST_TRIED = 40
 CUTS = 15
 CLIPPED = 0.002  # The losses of this share of the rows are cut back, or they would be all there is.
 CONCENTRATION = 1.5  # A segment must hold this many times its share of the gap.
@@ -54,7 +55,7 @@ def costly_segments(
         None if groups is None else pd.factorize(groups[rows])[0],
         by_size=groups is not None,
     )
-    bits, values = cells.bits(searched), _standardised(losses[rows])
+    bits, values = cells.bits(searched), _excess(losses[rows])
     sums = _scores(bits, values, deals)
     spread = sums.square().mean(0).sqrt().clamp_min(1e-12)
     largest = (sums / spread).amax(1)
@@ -63,15 +64,21 @@ def costly_segments(
     found: list[Finding] = []
     scores, taken = sums[0] / spread, np.zeros(len(table), bool)
     while len(found) < MOST_SEGMENTS:
-        best = int((scores * torch.as_tensor(np.where(cells.depths == 1, 1, SIMPLER))).argmax())
-        p_value = (1 + int((largest[1:] >= scores[best] * (1 - 1e-5)).sum())) / len(largest)
-        inside = cells.take(slice(best, best + 1)).masks(table)[0]
-        if p_value > alpha or not _stands_out(losses, in_q, inside & ~taken):
+        p_values = (1 + (largest[1:, None] >= scores * (1 - 1e-5)).sum(0).numpy()) / len(largest)
+        merits = scores.numpy() * np.where(cells.depths == 1, 1, SIMPLER)
+        best = np.argsort(-merits, kind="stable")[:MOST_TRIED]
+        best = best[p_values[best] <= alpha]
+        candidates = zip(best, cells.take(best).masks(table), strict=True)
+        chosen = next(
+            (each for each in candidates if _stands_out(losses, in_q, each[1] & ~taken)), None
+        )
+        if chosen is None:
             break
-        found.append(_segment(cells, best, inside, losses, in_q, p_value, subject))
+        cell, inside = chosen
+        found.append(_segment(cells, cell, inside, losses, in_q, float(p_values[cell]), subject))
         # The next segment must show in the rows that no earlier one explains.
         taken |= inside
-        scores = _scores(bits, _centred(values, ~taken[rows]), observed)[0] / spread
+        scores = _scores(bits, values * ~taken[rows], observed)[0] / spread
     return found
 
 
@@ -88,13 +95,11 @@ def _searched_rows(
     return rng.permutation(np.concatenate(sides))
 
 
-def _standardised(losses: np.ndarray) -> np.ndarray:
-    clipped = np.minimum(losses, np.quantile(losses, 1 - CLIPPED))
-    return (clipped - clipped.mean()) / (clipped.std() or 1)
-
-
-def _centred(values: np.ndarray, counted: np.ndarray) -> np.ndarray:
-    return counted * (values - values @ counted / max(counted.sum(), 1))
+def _excess(losses: np.ndarray) -> np.ndarray:
+    """How far each loss is above the mean, so that easy rows that vanish do not count."""
+    cap = np.quantile(losses, 1 - CLIPPED)
+    clipped = np.minimum(losses, cap) if cap > np.median(losses) else losses
+    return np.maximum(clipped - clipped.mean(), 0) / (clipped.std() or 1)
 
 
 def _scores(bits: np.ndarray, values: np.ndarray, deals: Deals) -> torch.Tensor:
@@ -114,7 +119,7 @@ def cost(losses: np.ndarray, in_q: np.ndarray, inside: np.ndarray) -> float:
 
 
 def _stands_out(losses: np.ndarray, in_q: np.ndarray, inside: np.ndarray) -> bool:
-    """A loss that rose everywhere alike has no segment, and nor have easy rows that vanished."""
+    """A loss that rose everywhere alike has no segment, and more easy rows are no cost."""
     if not (inside & in_q).any() or losses[inside & in_q].mean() <= losses[~in_q].mean():
         return False
     gap, share = losses[in_q].mean() - losses[~in_q].mean(), inside[in_q].mean()
