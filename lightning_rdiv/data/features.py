@@ -4,11 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.errors import InputError, first_line, require_choice
+from lightning_rdiv.data.checkpoints import Checkpoint
 from lightning_rdiv.runtime.engine import Engine
 
-PRETRAINED = "timm/resnet18.a1_in1k"
+PRETRAINED = Checkpoint("timm/resnet18.a1_in1k", "491b427b45c94c7fb0e78b5474cc919aff584bbf")
 THUMBNAIL_VALUES = 1024
 
 
@@ -57,19 +56,10 @@ class ImageNetInput(nn.Module):
 def pretrained_resnet18() -> nn.Module:
     """ResNet-18 trained on ImageNet, less its classifier: pictures in 0-1 to 512 features."""
     # Imported here because few runs need them, and torchvision is slow to load.
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
     from safetensors.torch import load_file
     from torchvision.models import resnet18
 
-    file = try_to_load_from_cache(PRETRAINED, "model.safetensors")
-    try:
-        weights = (
-            file if isinstance(file, str) else hf_hub_download(PRETRAINED, "model.safetensors")
-        )
-    except Exception as error:  # The hub's client raises its HTTP library's errors as they are.
-        raise InputError(
-            f"Cannot download {PRETRAINED} from Hugging Face: {first_line(error)}"
-        ) from error
+    weights = PRETRAINED.require("model.safetensors")
     with torch.device("meta"):
         network = resnet18()
     network.load_state_dict(load_file(weights), assign=True)
@@ -77,25 +67,21 @@ def pretrained_resnet18() -> nn.Module:
     return nn.Sequential(ImageNetInput(), network)
 
 
+def white_of(images: Tensor) -> float:
+    """The value of a white pixel."""
+    return 255 if images.dtype == torch.uint8 or images.max() > 16 else 1
+
+
+def enlarged(images: Tensor) -> Tensor:
+    """At least 64 pixels a side, below which ResNet-18 sees little."""
+    if min(images.shape[2:]) < 64:
+        images = F.interpolate(images, scale_factor=64 / min(images.shape[2:]), mode="bilinear")
+    return images.contiguous(memory_format=torch.channels_last)
+
+
 def embed(images: Tensor, engine: Engine) -> Tensor:
-    """Pretrained ResNet-18 features of stored pictures, which are enlarged if under 64 pixels."""
-    network = pretrained_resnet18().to(engine.device).eval()
-    white = 255 if images.dtype == torch.uint8 or images.max() > 16 else 1
-
-    def features(rows: slice) -> Tensor:
-        batch = images[rows].to(engine.device) / white
-        if min(batch.shape[2:]) < 64:
-            batch = F.interpolate(batch, scale_factor=64 / min(batch.shape[2:]), mode="bilinear")
-        return network(batch.contiguous(memory_format=torch.channels_last))
-
-    return engine.map_rows(features, len(images), 64)
-
-
-def described_by(features: str, data: MergedDataModule, engine: Engine) -> MergedDataModule:
-    if features == "pixels":
-        return data
-    require_choice("features", features, ("pixels", "resnet18"))
-    if not data.holds_images:
-        raise InputError(f"features={features} describes pictures, and this is a table.")
-    x = embed(data.x, engine)
-    return data.with_inputs((x - x.mean(0)) / x.var(0).mean().sqrt().clamp_min(1e-6))
+    """Pretrained ResNet-18 features of stored pictures."""
+    network, white = pretrained_resnet18().to(engine.device).eval(), white_of(images)
+    return engine.map_rows(
+        lambda rows: network(enlarged(images[rows].to(engine.device) / white)), len(images), 64
+    )

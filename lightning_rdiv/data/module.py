@@ -49,6 +49,7 @@ class MergedDataModule(pl.LightningDataModule):
         self.cells: pd.DataFrame | None = None  # for an estimator that does its own encoding
         self.encoder: TableEncoder | None = None
         self.label_encoder: LabelEncoder | None = None
+        self._redescribed = False
 
     @classmethod
     def encode(
@@ -56,9 +57,9 @@ class MergedDataModule(pl.LightningDataModule):
     ) -> "MergedDataModule":
         """Fit the encoders on shuffled rows. With `scale` off, numbers stay as they were given."""
         encoder = layout = None
-        if rows.images is not None:
+        if rows.images is not None and rows.pixels_alone:
             x = rows.images
-        elif scale:
+        elif scale or rows.embeddings:
             encoder = TableEncoder().fit(rows)
             x, layout = encoder.transform(rows), encoder.layout
         else:
@@ -79,7 +80,7 @@ class MergedDataModule(pl.LightningDataModule):
     @property
     def table(self) -> pd.DataFrame | None:
         """The columns of numbers and categories, in their own units and names."""
-        if self.typed is None or self.typed.images is not None:
+        if self.typed is None or self.holds_images or self._redescribed:
             return None
         return self.own_rows(self.typed.inputs)
 
@@ -88,6 +89,11 @@ class MergedDataModule(pl.LightningDataModule):
         """The name of the labels."""
         labels = None if self.typed is None else self.typed.labels
         return None if labels is None else str(labels.name)
+
+    def block(self, name: str) -> np.ndarray:
+        """This subset's texts, pictures or vectors of one column, as they were read."""
+        assert self.typed is not None
+        return self.typed.all_blocks[name][self.row_ids.cpu().numpy()]
 
     def own_rows(self, whole: Any) -> Any:
         """This subset's rows of a DataFrame or Series that has one for each row of the whole."""
@@ -132,7 +138,7 @@ class MergedDataModule(pl.LightningDataModule):
     def with_inputs(self, x: Tensor) -> "MergedDataModule":
         """The same rows, described by other features."""
         other = copy(self)
-        other.x, other.layout = x, Layout.plain(x.shape[1])
+        other.x, other.layout, other._redescribed = x, Layout.plain(x.shape[1]), True
         return other
 
     def unscaled(self) -> "MergedDataModule":

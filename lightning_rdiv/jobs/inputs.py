@@ -9,7 +9,7 @@ import pandas as pd
 import torch
 
 from lightning_rdiv import config
-from lightning_rdiv.data.features import described_by
+from lightning_rdiv.data.embedding import embed_columns, embeds_whole_rows, with_embedded_rows
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError, RowError
 from lightning_rdiv.readers.reading import read_sample
@@ -53,12 +53,22 @@ def encode(
     classify: bool,
     scale: bool = True,
 ) -> MergedDataModule:
+    add_embeddings(merged, settings, engine)
     data = MergedDataModule.encode(
         merged.take(order), settings.seed, engine.device, classify, scale
     )
-    if hasattr(settings.hypothesis, "get_params") and merged.images is None:
+    if embeds_whole_rows(settings.features, merged):
+        return with_embedded_rows(data, settings, engine)
+    as_read = merged.images is None and not merged.embeddings
+    if hasattr(settings.hypothesis, "get_params") and as_read:
         data.cells = _estimator_cells(merged, settings).take(order).reset_index(drop=True)
-    return described_by(settings.features, data, engine)
+    return data
+
+
+def add_embeddings(merged: Merged, settings: DataSettings, engine: Engine) -> None:
+    """Apply `settings.features`. No fit is involved, so later rows get theirs in the same way."""
+    if not merged.embeddings and not embeds_whole_rows(settings.features, merged):
+        merged.embeddings = embed_columns(merged, settings, engine)
 
 
 @contextmanager

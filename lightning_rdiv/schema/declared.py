@@ -31,9 +31,8 @@ def declared_roles(samples: list[Sample], settings: DataSettings) -> Schema:
 
 
 def spelt_as_in(pool: Pool, declared: Schema) -> Schema:
-    """Under the samples' own names. The column of pictures is no longer in their tables."""
-    pictures = {sample.image_column for sample in pool.samples}
-    columns = {pool.find(n): column for n, column in declared.columns.items() if n not in pictures}
+    """Under the samples' own names."""
+    columns = {pool.find(name): column for name, column in declared.columns.items()}
     return Schema(columns, declared.task)
 
 

@@ -22,6 +22,7 @@ class TypedRows:
     images: np.ndarray | None = None
     labels: pd.Series | None = None
     groups: np.ndarray | None = None
+    embeddings: dict[str, np.ndarray] = field(default_factory=dict)  # by `features`, for a column
 
     def __len__(self) -> int:
         return len(self.inputs)
@@ -34,6 +35,19 @@ class TypedRows:
     def categorical_columns(self) -> list[str]:
         return self.schema.named(Role.CATEGORY)
 
+    @property
+    def all_blocks(self) -> dict[str, np.ndarray]:
+        """Each column that becomes several features: `blocks`, and the pictures."""
+        if self.images is None:
+            return self.blocks
+        return self.blocks | dict.fromkeys(self.schema.named(Role.PICTURE), self.images)
+
+    @property
+    def pixels_alone(self) -> bool:
+        """Whether models get the pictures themselves, and no table of features."""
+        others = len(self.inputs.columns) or self.blocks or self.embeddings
+        return self.images is not None and not others
+
     def take(self, rows: np.ndarray) -> "TypedRows":
         """These rows, renumbered. So are the groups, whose names may give their sample away."""
         return TypedRows(
@@ -43,6 +57,7 @@ class TypedRows:
             None if self.images is None else self.images[rows],
             None if self.labels is None else self.labels.take(rows).reset_index(drop=True),
             None if self.groups is None else pd.factorize(self.groups[rows])[0],
+            {name: vectors[rows] for name, vectors in self.embeddings.items()},
         )
 
 

@@ -18,13 +18,14 @@ from lightning_rdiv.schema.identity import IDENTIFIER, ROW_NUMBER
 from lightning_rdiv.schema.labels import as_groups, as_labels
 from lightning_rdiv.schema.matching import match_columns
 from lightning_rdiv.schema.merged import Merged
+from lightning_rdiv.schema.pictures import leave_out_beside, take_pictures
 from lightning_rdiv.schema.pooling import Pool
 from lightning_rdiv.schema.roles import INPUTS, LEFT_OUT, Column, Role, Schema
 from lightning_rdiv.schema.rows import refuse_total_row, without_blank_rows
 from lightning_rdiv.schema.vectors import as_vectors
 from lightning_rdiv.settings import DataSettings
 
-BESIDE_PICTURES = Column(Role.IGNORE, "beside the pictures")
+UNUSABLE = Column(Role.IGNORE, "unusable as it is")
 LISTED_PROBLEMS = 30
 
 
@@ -41,16 +42,20 @@ def merge(
     samples = [_tidy(sample) for sample in samples]
     if not label_gaps and len({sample.target is None for sample in samples}) > 1:
         raise InputError(f"Only one of {samples[0].name} and {samples[-1].name} has labels.")
-    declared = declared_roles(samples, settings)
+    samples, pictures, declared = take_pictures(samples, declared_roles(samples, settings))
     optional = declared.named(Role.IGNORE, Role.ID, Role.DATE, *([Role.TARGET] * label_gaps))
     pool = Pool(match_columns(samples, optional), settings.read)
     declared = spelt_as_in(pool, declared)
-    kept = {pool.find(name) for name in settings.keep}
+    kept = {pool.find(name) for name in settings.keep if name not in pictures}
     if label_as_input and (target := only_one(declared, Role.TARGET)):
         kept.add(target)
         del declared.columns[target]
 
-    merged = _settle(pool, declared, kept, verbatim)
+    notices = [notice for sample in samples for notice in sample.notices]
+    if samples[0].images is not None:
+        declared = leave_out_beside(pool, declared, kept, settings, notices)
+    merged = _settle(pool, declared, kept, verbatim, notices)
+    merged.schema = replace(merged.schema, columns=pictures | merged.schema.columns)
     if merged.labels is not None and not label_gaps:
         cells = pool.cells(str(merged.labels.name))
         converting.require_complete(merged.labels.isna().to_numpy(), cells, "label")
@@ -59,7 +64,7 @@ def merge(
             refuse_total_row(
                 sample, merged.inputs.iloc[span][merged.numeric_columns].to_numpy(float)
             )
-    if need_inputs and merged.images is None and not merged.schema.named(*INPUTS, Role.PREDICTION):
+    if need_inputs and not merged.schema.named(*INPUTS, Role.PREDICTION):
         why = "; ".join(f"{name!r} is {reason}" for name, reason in merged.left_out.items())
         raise InputError(f"There is no usable column{f': {why}. --keep keeps one' if why else ''}.")
     return merged
@@ -74,21 +79,27 @@ def _tidy(sample: Sample) -> Sample:
     return sample
 
 
-def _settle(pool: Pool, declared: Schema, kept: set[str], verbatim: bool) -> Merged:
+def _settle(
+    pool: Pool, declared: Schema, kept: set[str], verbatim: bool, notices: list[str]
+) -> Merged:
     """Goes through all the columns before it fails, so that one error lists every problem."""
-    notices = [notice for sample in pool.samples for notice in sample.notices]
     plain = pool.plain_columns().difference(list(declared), sort=False)
     columns, values, problems = dict.fromkeys(pool.names, Column(Role.NUMBER)), {}, []
     for name in pool.names.difference(plain, sort=False):
         cells, column = pool.cells(name), declared.columns.get(name, Column(Role.AUTO))
         cells.verbatim = verbatim and column.role != Role.TARGET
+        guessed = column.role == Role.AUTO
         try:
-            if column.role == Role.AUTO:
+            if guessed:
                 column = _guess(pool, cells, name in kept, notices)
             values[name] = _convert(pool, cells, column.role, notices)
         except InputError as error:
-            problems.append(str(error))
-            column = Column(Role.IGNORE)
+            column = UNUSABLE
+            # Data sets of pictures carry boxes, masks and the like, which few mean to compare.
+            if guessed and name not in kept and pool.samples[0].images is not None:
+                notices.append(f"Left out {name!r}. {error}")
+            else:
+                problems.append(str(error))
         unit = min(cells.numbers.named_units, default="") if column.role == Role.NUMBER else ""
         columns[name] = replace(column, unit=unit)
 
@@ -108,8 +119,6 @@ def _settle(pool: Pool, declared: Schema, kept: set[str], verbatim: bool) -> Mer
 
 
 def _guess(pool: Pool, cells: Cells, keep: bool, notices: list[str]) -> Column:
-    if pool.samples[0].images is not None:
-        return BESIDE_PICTURES
     column = guess(cells, keep or pool.from_array, notices)
     if column.role in LEFT_OUT and column != EMPTY:
         name = repr(cells.name)
@@ -132,8 +141,6 @@ def _convert(pool: Pool, cells: Cells, role: Role, notices: list[str]) -> Any:
             return as_labels(cells, cells.name in map(pool.find, pool.options.categorical), notices)
         case Role.GROUP:
             return as_groups(cells)
-        case Role.PICTURE:
-            raise InputError(f"Column {cells.name!r} does not hold encoded pictures.")
     return None
 
 

@@ -1,6 +1,6 @@
 """What every encoder is."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 
 @dataclass
 class Encoder:
-    """Its fields are its fitted state, as plain values, so that it is saved as JSON."""
+    """Its fields are its fitted state: plain values and other encoders, which are saved as JSON."""
 
     kinds: ClassVar[dict[str, type["Encoder"]]] = {}
 
@@ -26,10 +26,22 @@ class Encoder:
     def width(self) -> int:
         raise NotImplementedError
 
+    @property
+    def style_width(self) -> int:
+        """How many of the last features say how a text or picture looks, not what it is about."""
+        return 0
+
     def state(self) -> dict[str, Any]:
-        return {"kind": type(self).__name__, **asdict(self)}
+        state: dict[str, Any] = {"kind": type(self).__name__}
+        for entry in fields(self):
+            value = getattr(self, entry.name)
+            state[entry.name] = value.state() if isinstance(value, Encoder) else value
+        return state
 
     @staticmethod
     def from_state(state: dict[str, Any]) -> Any:
-        fields = dict(state)
-        return Encoder.kinds[fields.pop("kind")](**fields)
+        values = {
+            name: Encoder.from_state(value) if isinstance(value, dict) else value
+            for name, value in state.items()
+        }
+        return Encoder.kinds[values.pop("kind")](**values)

@@ -1,4 +1,4 @@
-"""Columns of numbers, and vectors."""
+"""Columns of numbers, vectors and embeddings."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -7,6 +7,7 @@ from typing import Self
 import numpy as np
 
 from lightning_rdiv.data.encoders.base import Encoder
+from lightning_rdiv.errors import InputError
 
 CENTRE_ROWS = 4096
 REACH = 1e4  # in typical deviations; values beyond it are drawn in
@@ -80,6 +81,34 @@ class VectorEncoder(NumberEncoder):
 
     def _flagged(self, values: np.ndarray) -> np.ndarray:
         return np.column_stack([values, np.isnan(values).any(1)]) if self.flags_gaps else values
+
+
+@dataclass
+class EmbeddingEncoder(Encoder):
+    """Centres `(rows, columns)` and gives them one scale, so that distances keep their meaning."""
+
+    centres: list[float] = field(default_factory=list)
+    scale: float = 1.0
+
+    def fit(self, values: np.ndarray) -> Self:
+        head = values[:CENTRE_ROWS].astype(float)
+        self.centres = head.mean(0).tolist()
+        spread = float(np.sqrt(head.var(0).sum() / max(head.shape[1], 1)))
+        self.scale = spread if spread > 1e-6 * np.abs(head).max(initial=0) else 1.0
+        return self
+
+    def transform(self, values: np.ndarray) -> np.ndarray:
+        if values.shape[1] != self.width:
+            raise InputError(
+                f"These rows have {values.shape[1]} features, where the first had {self.width}. "
+                "Use the same features."
+            )
+        features = np.subtract(values, np.float32(self.centres), dtype=np.float32)
+        return np.divide(features, self.scale, out=features)
+
+    @property
+    def width(self) -> int:
+        return len(self.centres)
 
 
 def _centres_and_units(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,150 @@
+"""Settles which column `features` describes with what, and embeds each distinct cell once."""
+
+import os
+from collections.abc import Mapping
+from difflib import get_close_matches
+from typing import Any
+
+import numpy as np
+import torch
+
+from lightning_rdiv import limits
+from lightning_rdiv.data.checkpoints import Checkpoint
+from lightning_rdiv.data.embedding.base import Embedder, Source
+from lightning_rdiv.data.embedding.cache import VectorCache
+from lightning_rdiv.data.embedding.hub import PictureModel, require_installed
+from lightning_rdiv.data.embedding.plain import Own, ResNet18
+from lightning_rdiv.data.embedding.sentences import SentenceModel
+from lightning_rdiv.data.encoders.numbers import EmbeddingEncoder
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.errors import InputError, listing, unknown
+from lightning_rdiv.readers.sample import name_key
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import derive, seeded
+from lightning_rdiv.schema.merged import Merged
+from lightning_rdiv.schema.roles import Role
+from lightning_rdiv.settings import DataSettings
+
+NO_MODEL = "pixels"
+BUILT_IN = (NO_MODEL, "resnet18")
+ROW_BATCH = 4096
+
+
+def embed_columns(merged: Merged, settings: DataSettings, engine: Engine) -> dict[str, np.ndarray]:
+    """A vector for each of the merged rows, for each column that `settings.features` describes."""
+    embeddings = {}
+    for name, embedder in _assign(settings.features, merged, engine).items():
+        model = embedder.fingerprint() if settings.cache else None
+        with torch.no_grad(), seeded(derive(settings.seed, "features"), engine.device):
+            cache = VectorCache(model, merged.notices)
+            embeddings[name] = _embed(Source(merged, name), embedder, cache, engine)
+    return embeddings
+
+
+def embeds_whole_rows(features: Any, merged: Merged) -> bool:
+    """A function that finds no text, picture or vector to describe gets the rows' numbers."""
+    return callable(features) and not merged.all_blocks
+
+
+def with_embedded_rows(
+    data: MergedDataModule, settings: DataSettings, engine: Engine
+) -> MergedDataModule:
+    own, rows = Own(settings.features, engine.device), data.unscaled().x
+    with torch.no_grad(), seeded(derive(settings.seed, "features"), engine.device):
+        parts = [own.apply(own.function, batch, Role.VECTOR) for batch in rows.split(ROW_BATCH)]
+    vectors = torch.cat(parts).float().cpu().numpy()
+    if not np.isfinite(vectors).all():
+        raise InputError(f"features={own.name} gave NaN or infinity.")
+    scaled = EmbeddingEncoder().fit(vectors).transform(vectors)
+    return data.with_inputs(torch.as_tensor(scaled, device=engine.device))
+
+
+def _assign(features: Any, merged: Merged, engine: Engine) -> dict[str, Embedder]:
+    if not isinstance(features, Mapping):
+        embedder = _embedder(features, engine)
+        return {} if embedder is None else dict.fromkeys(_suited(embedder, merged), embedder)
+    assigned = {}
+    known = {name_key(name): name for name in merged.schema}
+    for column, given in features.items():
+        if (name := known.get(name_key(column))) is None:
+            raise unknown("column in features", column, merged.schema)
+        if (embedder := _embedder(given, engine)) is None:
+            continue
+        if merged.schema[name] not in embedder.roles:
+            raise InputError(
+                f"features={embedder.name} describes a {embedder.roles[0]} column, and {name!r} "
+                f"has the role {merged.schema[name]}. A schema can give it another."
+            )
+        assigned[name] = embedder
+    return assigned
+
+
+def _suited(embedder: Embedder, merged: Merged) -> list[str]:
+    """The columns of the one role that the embedder can take. Vectors are the last choice."""
+    schema, roles = merged.schema, embedder.roles
+    names = schema.named(*set(roles) - {Role.VECTOR}) or schema.named(*roles)
+    if len({schema[name] for name in names}) > 1:
+        raise InputError(
+            f"Say which of {listing(names)} features={embedder.name} describes, as in "
+            f"features={{{names[0]!r}: ...}}."
+        )
+    if not names and roles == (Role.PICTURE,):
+        raise InputError(f"features={embedder.name} describes pictures, and this is a table.")
+    if not names:
+        raise InputError(
+            f"features={embedder.name} describes texts, and no column was taken for text. If one "
+            "is, say so in a schema, as in `comment: text`."
+        )
+    return names
+
+
+def _embedder(given: Any, engine: Engine) -> Embedder | None:
+    if callable(given) or (hasattr(given, "encode") and not isinstance(given, str)):
+        return Own(given, engine.device)
+    if not isinstance(given, str | os.PathLike):
+        raise InputError(
+            "features takes a model's name or folder, a torch module, a function, or a mapping "
+            f"of column to one of those, not {type(given).__name__}."
+        )
+    name = os.fspath(given)
+    if name in BUILT_IN:
+        return None if name == NO_MODEL else ResNet18(engine.device)
+    if get_close_matches(name.lower(), BUILT_IN, cutoff=0.8) and not os.path.isdir(name):
+        raise unknown("features", name, BUILT_IN)
+    require_installed("transformers", name)
+    checkpoint = Checkpoint.find(name)
+    config = checkpoint.settings("config.json")
+    if "pretrained_cfg" in config:
+        require_installed("timm", name)
+    return (SentenceModel if "vocab_size" in config else PictureModel)(checkpoint, engine)
+
+
+def _embed(source: Source, embedder: Embedder, cache: VectorCache, engine: Engine) -> np.ndarray:
+    rows = range(len(source.values))
+    digests = [source.digest(row, embedder.reads_originals) for row in rows]
+    row_of = dict(zip(digests, rows, strict=True))
+    vectors = cache.read(list(row_of))
+    # Batches depend on the cells alone, so even a function that mixes its rows cannot tell sides.
+    wanted = sorted(row_of.keys() - vectors, key=lambda key: (-source.size(row_of[key]), key))
+    with engine.bar(f"Embedding {source.name}", len(wanted)) as bar:
+        for start in range(0, len(wanted), embedder.batch_size):
+            keys = wanted[start : start + embedder.batch_size]
+            batch = [row_of[key] for key in keys]
+            made = embedder(source, batch).detach().float().cpu().numpy().copy()
+            _require_usable(made, next(iter(vectors.values()), made[0]), embedder, source, batch)
+            fresh = dict(zip(keys, made, strict=True))
+            cache.write(fresh)
+            vectors |= fresh
+            bar.update(len(keys))
+    return np.stack([vectors[digest] for digest in digests])
+
+
+def _require_usable(
+    made: np.ndarray, earlier: np.ndarray, embedder: Embedder, source: Source, rows: list[int]
+) -> None:
+    name, cells = f"features={embedder.name}", len(source.values) * made.shape[1]
+    limits.require_within(f"With {name}, {source.name!r}", cells, limits.MAX_CELLS, "cells")
+    if made.shape[1] != len(earlier):
+        raise InputError(f"{name} gave vectors of {len(earlier)} and of {made.shape[1]} numbers.")
+    for place in np.flatnonzero(~np.isfinite(made).all(1)):
+        raise InputError(f"{name} gave NaN or infinity for {source.merged.locate(rows[place])}.")

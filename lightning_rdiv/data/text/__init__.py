@@ -1,0 +1,1 @@
+"""What can be measured of texts in any script without a pretrained model."""
