@@ -62,5 +62,5 @@ def as_points(data: MergedDataModule) -> Tensor:
     if data.y is None and not data.holds_images:
         return data.x
     n_classes, scale = 0 if data.classes is None else len(data.classes), label_scale(data)
-    chunks = row_chunks(len(data), data.x[0].numel(), data.x.device)
+    chunks = row_chunks(len(data), data.x[0].numel(), data.device)
     return torch.cat([join(data.batch(rows), n_classes, scale) for rows in chunks])

@@ -2,7 +2,8 @@
 
 import io
 import json
-from dataclasses import dataclass
+from copy import deepcopy
+from dataclasses import dataclass, replace
 from functools import cache
 from typing import Any
 
@@ -16,15 +17,17 @@ from lightning_rdiv.data.encoders.base import Encoder
 from lightning_rdiv.data.encoders.labels import LabelEncoder
 from lightning_rdiv.data.encoders.table import TableEncoder
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.errors import InputError, first_line
-from lightning_rdiv.hypotheses.base import Hypothesis
+from lightning_rdiv.errors import InputError, first_line, listing
+from lightning_rdiv.hypotheses.base import Hypothesis, scoring_batch
 from lightning_rdiv.hypotheses.fitting import scored
 from lightning_rdiv.hypotheses.loading import STAMP, stamp
+from lightning_rdiv.hypotheses.predictor import Predictor
 from lightning_rdiv.importing import import_object
 from lightning_rdiv.readers.reading import read_sample
 from lightning_rdiv.readers.sample import Sample, find_column
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import seeded
+from lightning_rdiv.schema.merged import Merged
 from lightning_rdiv.schema.merging import merge
 from lightning_rdiv.schema.roles import INPUTS, Role
 from lightning_rdiv.settings import DataSettings, ReadSettings
@@ -44,34 +47,48 @@ class SavedHypothesis:
     label_encoder: LabelEncoder | None
     shape: list[int]  # of one encoded row
 
-    def losses(self, rows: Any) -> np.ndarray:
+    def losses(self, rows: Any, engine: Engine | None = None) -> np.ndarray:
         """Each row's loss. `rows` is anything that `compare` takes as a sample."""
-        data = self.encode(rows, self.target is not None, CPU)
-        return scored(self.hypothesis, data, Engine(), in_sample=False).losses.numpy()
+        engine = engine or Engine()
+        data = self._encoded(rows, self.target, engine.device)
+        return scored(self._on(engine), data, engine, in_sample=False).losses.cpu().numpy()
 
-    def encode(self, rows: Any, labelled: bool, device: torch.device) -> MergedDataModule:
+    def predictions(self, rows: Any, engine: Engine | None = None) -> np.ndarray:
+        """The chance of each of `label_encoder.classes`, or the target in its own units."""
+        engine = engine or Engine()
+        model, data = self._on(engine), self._encoded(rows, None, engine.device)
+        if not isinstance(model, Predictor) or self.label_encoder is None:
+            raise InputError(f"{type(model).__name__} predicts no labels. Use its losses.")
+        outputs = engine.map_rows(
+            lambda part: model.predict(data.inputs(part)), len(data), scoring_batch(data)
+        )
+        return outputs.double().cpu().numpy() + self.label_encoder.centre
+
+    def _on(self, engine: Engine) -> Hypothesis:
+        same = self.hypothesis.device == engine.device
+        return self.hypothesis if same else deepcopy(self.hypothesis).to(engine.device)
+
+    def _encoded(self, rows: Any, target: str | None, device: torch.device) -> MergedDataModule:
         sample = read_sample(rows, "the data", ReadSettings())
-        roles = dict.fromkeys(sample.table.columns, "ignore") | self._roles_in(sample, labelled)
-        count, names = len(sample), {find_column(sample.table, name): name for name in self.roles}
-        sample = sample.take(np.zeros(2, int), sample.name) if count == 1 else sample
-        sample.table = sample.table.rename(columns=names)
-        roles = {names.get(name, name): role for name, role in roles.items()}
-        typed = merge([sample], DataSettings(schema=roles))
+        count = len(sample)
+        typed = self._typed(sample.take(np.arange(max(count, 2)) % count, sample.name), target)
         x = typed.images if self.encoder is None else self.encoder.transform(typed)
         if x is None or list(x.shape[1:]) != self.shape:
             raise InputError(f"The saved hypothesis takes pictures of shape {tuple(self.shape)}.")
-        data = MergedDataModule(torch.as_tensor(x[:count], device=device))
-        if labelled and self.label_encoder is not None and typed.labels is not None:
+        data = MergedDataModule(torch.as_tensor(x[:count]), device=device)
+        if typed.labels is not None and self.label_encoder is not None:
             data.y = torch.as_tensor(self.label_encoder.transform(typed.labels)[:count]).to(device)
             data.classes = _classes(self.label_encoder)
         return data
 
-    def _roles_in(self, sample: Sample, labelled: bool) -> dict[str, str]:
-        wanted = self.roles | ({str(self.target): Role.TARGET.value} if labelled else {})
-        found = {name: find_column(sample.table, name) for name in wanted}
+    def _typed(self, sample: Sample, target: str | None) -> Merged:
+        """The columns that the fit had, under the names and in the roles that they had."""
+        roles = self.roles | ({} if target is None else {target: Role.TARGET.value})
+        found = {name: find_column(sample.table, name) for name in roles}
         if missing := [name for name, column in found.items() if column is None]:
-            raise InputError(f"The saved hypothesis needs the column {missing[0]!r}.")
-        return {str(found[name]): role for name, role in wanted.items()}
+            raise InputError(f"The saved hypothesis needs the column {listing(missing)}.")
+        table = sample.table[list(found.values())].set_axis(list(found), axis=1)
+        return merge([replace(sample, table=table, target=None)], DataSettings(schema=roles))
 
 
 def to_bytes(model: Hypothesis, data: MergedDataModule) -> bytes:

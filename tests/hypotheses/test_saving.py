@@ -1,0 +1,55 @@
+import io
+
+import numpy as np
+import pytest
+import torch
+
+from lightning_rdiv import InputError
+from lightning_rdiv.hypotheses import saving
+from lightning_rdiv.jobs.question import pose_with_origins
+from lightning_rdiv.methods.rdiv import RDiv
+from lightning_rdiv.models.saved import saved_model
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.settings import CompareSettings
+
+NETWORK = {"name": "mlp", "epochs": 2}
+
+
+def saved_with_losses(p, q, **keys):
+    """Saved and loaded with no unpickling, and the first sample's losses before that."""
+    posed = pose_with_origins(p, q, RDiv(), CompareSettings(folds=0, **keys), Engine())
+    fit = posed.question.fit()
+    file = io.BytesIO(saving.to_bytes(fit.model, posed.question.data))
+    losses = fit.scores.losses.numpy()[posed.order.argsort()][: len(posed.merged.samples[0])]
+    return saving.restored(torch.load(file, weights_only=True)), losses
+
+
+@pytest.mark.parametrize(
+    ("hypothesis", "target"),
+    [("gmm", None), ("gmm", "sold"), (NETWORK, "sold"), (NETWORK, "price")],
+    ids=str,
+)
+def test_new_rows_are_encoded_as_the_fitted_ones_were(hypothesis, target, sales):
+    saved, losses = saved_with_losses("a.csv", "b.csv", hypothesis=hypothesis, target=target)
+    north = sales[0]["region"] == "north"
+    rows = sales[0][north].iloc[:, ::-1].rename(columns=str.upper).assign(extra="ignored")
+    np.testing.assert_allclose(saved.losses(rows), losses[north], rtol=1e-3, atol=1e-5)
+    np.testing.assert_allclose(saved.losses(rows[:1]), losses[north][:1], rtol=1e-3)
+    np.testing.assert_allclose(saved.losses("a.csv"), losses, rtol=1e-3, atol=1e-5)
+    with pytest.raises(InputError, match="needs the column 'size'"):
+        saved.losses(rows.drop(columns="SIZE"))
+
+
+def test_predictions_are_in_the_targets_units(sales):
+    saved, losses = saved_with_losses(*sales, hypothesis=NETWORK, target="price")
+    predicted = saved_model(saved, Engine()).outputs(sales[0].drop(columns="price")).scores[:, 0]
+    np.testing.assert_allclose((predicted - sales[0]["price"]) ** 2, losses, rtol=1e-3, atol=1e-3)
+
+
+def test_pictures_and_arrays(rng):
+    for p, q in (rng.integers(256, size=(2, 20, 3, 8, 8), dtype=np.uint8), rng.random((2, 20, 3))):
+        labels = np.arange(20) % 2
+        saved, losses = saved_with_losses((p, labels), (q, labels), hypothesis=NETWORK)
+        np.testing.assert_allclose(saved.losses((p, labels)), losses, rtol=1e-3)
+        chances = saved_model(saved, Engine()).outputs(p).scores
+        np.testing.assert_allclose(-np.log(chances[np.arange(20), labels]), losses, rtol=1e-3)
