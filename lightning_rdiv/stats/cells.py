@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from lightning_rdiv.stats.conditions import Condition, Mask, fit_conditions
+from lightning_rdiv.stats.conditions import Condition, Mask, fit_conditions, holding
 
 FIT_ROWS = 8192
 MIN_SHARE = 0.002
@@ -78,6 +78,16 @@ class Cells:
     def take(self, cells: Index | Mask | slice) -> "Cells":
         return Cells(self.conditions, self.parts[cells], self.weights[cells], self.shares[cells])
 
+    def with_whole(self) -> "Cells":
+        """These, after a cell of no conditions, which holds every row."""
+        parts = np.pad(self.parts, [(1, 0), (0, 0)], constant_values=NO_CONDITION)
+        return Cells(self.conditions, parts, np.r_[1.0, self.weights], np.r_[1.0, self.shares])
+
+    def involve(self, column: str) -> Mask:
+        """Which cells have a condition on `column`."""
+        on_column = np.array([*(each.column == column for each in self.conditions), False])
+        return on_column[self.parts].any(1)
+
     def text(self, cell: int) -> str:
         return " and ".join(map(str, self[cell]))
 
@@ -128,7 +138,7 @@ def unpack(bits: NDArray[np.uint64], rows: int) -> Mask:
 
 def _holds(conditions: list[Condition], table: pd.DataFrame) -> Mask:
     """`(conditions + 1, rows)`. The last, at NO_CONDITION, holds everywhere."""
-    return np.stack([*(each.holds(table) for each in conditions), np.ones(len(table), bool)])
+    return np.vstack([holding(conditions, table), np.ones(len(table), bool)])
 
 
 def _largest(weights: NDArray[np.float64], count: int) -> Index:

@@ -3,7 +3,7 @@
 A table holds columns of numbers, and categoricals. NaN is a missing value in both.
 """
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -16,6 +16,7 @@ TIED_SHARE = 0.05  # A number that fills this much of its column is treated like
 CUT_SLACK = 0.01  # The share of the rows that may change sides when a cut is rounded.
 
 Mask = NDArray[np.bool_]
+_COMPARE = {"is": np.equal, "over": np.greater, "at most": np.less_equal}
 
 
 @dataclass(frozen=True)
@@ -27,14 +28,7 @@ class Condition:
     value: str | float | None = None
 
     def holds(self, table: pd.DataFrame) -> Mask:
-        column = table[self.column]
-        if self.relation == "missing":
-            return column.isna().to_numpy()
-        if not is_number(column):
-            codes, values = pd.factorize(column)
-            return np.append(values.astype(str) == self.value, False)[codes]
-        compare = {"is": np.equal, "over": np.greater, "at most": np.less_equal}[self.relation]
-        return compare(column.to_numpy(float), np.asarray(self.value))
+        return holding([self], table)[0]
 
     def __str__(self) -> str:
         if self.value is None:
@@ -55,40 +49,63 @@ def number_text(value: float, digits: int = 3) -> str:
     return f"{value + 0.0:,.{digits}g}"
 
 
+def as_numbers(column: pd.Series) -> tuple[NDArray[np.float64], list[str] | None]:
+    """A column of numbers as it is; or each row's place among the categories, and their names."""
+    if is_number(column):
+        return column.to_numpy(float), None
+    values = pd.Categorical(column)
+    codes = np.where(values.codes < 0, np.nan, values.codes.astype(float))
+    return codes, [str(name) for name in values.categories.tolist()]
+
+
+def holding(conditions: Sequence[Condition], table: pd.DataFrame) -> Mask:
+    """`(conditions, rows)`."""
+    masks = np.zeros((len(conditions), len(table)), bool)
+    columns = {name: as_numbers(table[name]) for name in {each.column for each in conditions}}
+    for mask, condition in zip(masks, conditions, strict=True):
+        values, names = columns[condition.column]
+        if condition.value is None:
+            np.isnan(values, out=mask)
+        elif names is None and not isinstance(condition.value, str):
+            _COMPARE[condition.relation](values, condition.value, out=mask)
+        elif names and condition.value in names:
+            np.equal(values, names.index(str(condition.value)), out=mask)
+    return masks
+
+
 def select(table: pd.DataFrame, conditions: Iterable[Condition | Mapping[str, Any]]) -> Mask:
     """The rows that meet every condition, which may be given as plain values."""
-    rows = np.ones(len(table), bool)
-    for given in conditions:
-        condition = Condition(**given) if isinstance(given, Mapping) else given
-        rows &= condition.holds(table)
-    return rows
+    given = [Condition(**each) if isinstance(each, Mapping) else each for each in conditions]
+    return np.logical_and.reduce(holding(given, table))
 
 
 def fit_conditions(column: pd.Series, cuts: int, min_share: float) -> dict[Condition, float]:
     """A column's conditions, each with a weight: the share of the rows that it stands for."""
-    name, shares = str(column.name), column.value_counts(sort=False) / len(column)
+    name, (values, names) = str(column.name), as_numbers(column)
+    ordered = np.sort(values[~np.isnan(values)])
+    distinct, counts = np.unique(ordered, return_counts=True)
+    shares = counts / len(values)
+    if names is None:
+        tied = np.flatnonzero(shares[1:-1] >= TIED_SHARE) + 1  # Cuts tell both ends apart.
+        common: dict[Any, float] = {float(distinct[i]): shares[i] / 2 for i in tied}
+    else:
+        common = {names[int(distinct[i])]: shares[i] for i in np.flatnonzero(shares >= min_share)}
     # Ties are ordered by value, so that the order of the categories cannot matter.
-    shares.index = shares.index.astype(float if is_number(column) else str)
-    common = shares.sort_index().nlargest(MAX_VALUES)
-    weights = {Condition(name, "missing"): float(column.isna().mean())}
-    if is_number(column):
-        # The lowest and the highest value are told apart by the cuts.
-        inner = (common.index > column.min()) & (common.index < column.max())
-        common = common[inner & (common >= TIED_SHARE)] / 2
-    weights |= {Condition(name, "is", value): share for value, share in common.items()}  # type: ignore[arg-type]
-    weights = {condition: share for condition, share in weights.items() if share >= min_share}
-    if is_number(column) and len(shares) > 1:
-        for cut in _cuts(np.sort(column.dropna().to_numpy(float)), cuts):
+    ranked = sorted(common, key=lambda value: (-common[value], value))[:MAX_VALUES]
+    weights = {Condition(name, "is", value): common[value] for value in ranked}
+    if (missing := 1 - len(ordered) / len(values)) >= min_share:
+        weights[Condition(name, "missing")] = missing
+    if names is None and len(distinct) > 1:
+        for cut in round_cuts(ordered, np.arange(1, cuts + 1) / (cuts + 1)):
             for condition in (Condition(name, "at most", cut), Condition(name, "over", cut)):
                 weights[condition] = weights.get(condition, 0) + 0.5 / cuts
     return weights
 
 
-def _cuts(ordered: NDArray[np.float64], count: int) -> list[float]:
-    """Round numbers near evenly spaced quantiles. Ties make some of them the same."""
+def round_cuts(ordered: NDArray[np.float64], levels: NDArray[np.float64]) -> list[float]:
+    """Round numbers near these quantiles of values that differ. Ties make some of them the same."""
     ends = np.flatnonzero(ordered[:-1] < ordered[1:])  # the last place of each value
-    wanted = len(ordered) * np.arange(1, count + 1) / (count + 1)
-    nearest = ends[np.abs(ends[:, None] + 1 - wanted).argmin(0)]
+    nearest = ends[np.abs(ends[:, None] + 1 - len(ordered) * levels).argmin(0)]
     return [_rounded(ordered, int(end)) for end in nearest]
 
 

@@ -1,5 +1,7 @@
 """P-values from statistics over deals. The last axis runs over deals; index 0 is the observed."""
 
+from collections.abc import Iterable
+
 import torch
 from torch import Tensor
 
@@ -33,11 +35,21 @@ def rank_p_values(statistics: Tensor) -> Tensor:
 
 def max_t(statistics: Tensor) -> Tensor:
     """Westfall and Young's step-down adjusted p-value for each row of `(tests, deals)`."""
-    observed, order = statistics[:, 0].sort()
-    largest_so_far = statistics[order].cummax(0).values
-    reached = largest_so_far >= (observed - _tie_margin(observed))[:, None]
-    stepped = reached.double().mean(1).flip(0).cummax(0).values.flip(0)
-    return stepped[order.argsort()]
+    return max_t_in_batches([statistics])[1]
+
+
+def max_t_in_batches(batches: Iterable[Tensor]) -> tuple[Tensor, Tensor]:
+    """The observed statistics and their `max_t`, from consecutive batches of deals."""
+    reached, deals = [], 0
+    for statistics in batches:
+        if not deals:
+            observed = statistics[:, 0].clone()
+            ordered, order = observed.sort()
+        largest_so_far = statistics[order].cummax(0).values
+        reached.append((largest_so_far >= (ordered - _tie_margin(ordered))[:, None]).sum(1))
+        deals += statistics.shape[1]
+    shares = torch.stack(reached).sum(0).double() / deals
+    return observed, shares.flip(0).cummax(0).values.flip(0)[order.argsort()]
 
 
 def surprise(statistics: Tensor) -> Tensor:

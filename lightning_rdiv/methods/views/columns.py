@@ -8,12 +8,13 @@ from torch import Tensor
 from torch.nn.functional import one_hot
 
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.methods.views.gaps import Gaps, Views
+from lightning_rdiv.methods.views.base import BATCH, Views
+from lightning_rdiv.methods.views.categories import Categories
+from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.stats.deals import Deals
-from lightning_rdiv.stats.pvalues import max_t
+from lightning_rdiv.stats.pvalues import max_t_in_batches
 from lightning_rdiv.stats.transforms import RANK_ROWS, normal_scores
 
-MAX_WHITENED = 1024
 MAX_SHAPED = 2048  # Wider tables are judged on location and spread alone.
 SHAPE_HANDICAP = 2.0  # In z², so that a column's many shapes do not drown a plain shift.
 
@@ -54,62 +55,74 @@ class Columns:
     def views(self) -> Views:
         location, shapes = self.location, self.shapes
         views = {
-            "location of many columns": (3.0, location.total()),
-            "location of one column": (3.0, location.largest()),
-            "location of all columns": (1.5, location.signed()),
+            "location of many columns": location.total(),
+            "location of one column": location.largest(),
+            "location of all columns": location.signed(),
         }
-        if self.x.shape[1] <= MAX_WHITENED:
-            ridge = 1e-4 if 4 * self.x.shape[1] < len(self.x) else 0.3
-            views["location given the other columns"] = (
-                2.0,
-                Gaps(self.x, self.deals).whitened(ridge=ridge),
-            )
         if "spread" in shapes:
-            views["spread of one column"] = 1.5, shapes["spread"].largest()
-            views["spread of many columns"] = 1.0, shapes["spread"].total()
-            views["spread of all columns"] = 1.0, shapes["spread"].signed()
+            views["spread of one column"] = shapes["spread"].largest()
+            views["spread of many columns"] = shapes["spread"].total()
+            views["spread of all columns"] = shapes["spread"].signed()
         if "tails" in shapes:
-            views["median of one column"] = 1.0, shapes["middle"].largest()
-            views["skew"] = 0.5, shapes["skew"].total()
-            views["tails of all columns"] = 0.7, shapes["tails"].signed()
-            views["tails and peaks"] = 1.0, shapes["shoulders"].total()
-            views["clumps in one column"] = 1.2, shapes["clumps"].largest()
+            views["median of one column"] = shapes["middle"].largest()
+            views["skew"] = shapes["skew"].total()
+            views["tails of all columns"] = shapes["tails"].signed()
+            views["tails and peaks"] = shapes["shoulders"].total()
+            views["clumps in one column"] = shapes["clumps"].largest()
         return views
 
-    def feature_statistics(self) -> Tensor:
+    def whitened_views(self) -> Views:
+        ridge = 1e-4 if 4 * self.x.shape[1] < len(self.x) else 0.3
+        return {"location given the other columns": Gaps(self.x, self.deals).whitened(ridge=ridge)}
+
+    def feature_statistics(self, deals: Deals) -> Tensor:
         """`(features, deals)`: the largest z² among what is measured of each feature."""
-        statistics = self.location.z.square()
+        statistics = self.location.z(deals).square()
         numeric = statistics[:, : self.n_numeric]
         for gaps in self.shapes.values():
-            torch.maximum(numeric, gaps.z.square() - SHAPE_HANDICAP, out=numeric)
+            torch.maximum(numeric, gaps.z(deals).square() - SHAPE_HANDICAP, out=numeric)
         return statistics.T
 
 
-def column_p_values(
-    data: MergedDataModule, deals: Deals, columns: Columns | None = None
-) -> dict[str, float]:
-    """Max-T p-values, the most changed column first. The label counts as a column."""
-    layout = data.layout
-    features = (columns or Columns(data.x, layout.n_numeric, deals)).feature_statistics()
-    owner = torch.tensor(layout.column_of, device=features.device)[:, None].expand_as(features)
-    statistics = features.new_zeros(len(layout.columns), len(deals)).scatter_reduce_(
-        0, owner, features, "amax"
-    )
-    names = list(layout.columns)
-    if data.y is not None and data.source is not None and data.source.labels is not None:
-        y = data.y
-        if data.classes is None:
-            label = Columns(y[:, None], 1, deals).feature_statistics()
-        else:
-            count = len(data.classes)
-            label = Gaps(lambda rows: one_hot(y[rows], count).float(), deals).z.square().T
-        statistics = torch.cat([statistics, label.amax(0, keepdim=True)])
-        names.append(str(data.source.labels.name))
-    p_values = max_t(statistics).tolist()
-    return {
-        names[i]: p_values[i]
-        for i in statistics[:, 0].argsort(descending=True, stable=True).tolist()
-    }
+class NamedColumns:
+    """A z² for each of the user's columns, which depends on it alone. The label is one of them."""
+
+    def __init__(self, data: MergedDataModule, columns: Columns, categories: Categories) -> None:
+        self.columns, self.categories = columns, categories
+        self.names, owners = list(data.layout.columns), list(data.layout.column_of)
+        owners += [self.names.index(name) for name in categories.names]
+        self.label = None
+        if data.y is not None and data.target is not None:
+            y, classes = data.y, data.classes
+            if classes is None:
+                self.label = Columns(y[:, None], 1, columns.deals).feature_statistics
+            else:
+                gaps = Gaps(lambda rows: one_hot(y[rows], len(classes)).float(), columns.deals)
+                self.label = lambda deals: gaps.z(deals).square().T
+            self.names.append(data.target)
+        self.owners = torch.tensor(owners, device=data.x.device)[:, None]
+
+    def statistics(self, deals: Deals) -> Tensor:
+        """`(columns, deals)`."""
+        parts = [self.columns.feature_statistics(deals), self.categories.statistics(deals)]
+        features = torch.cat(parts)
+        statistics = features.new_zeros(len(self.names), len(deals))
+        statistics.scatter_reduce_(0, self.owners.expand_as(features), features, "amax")
+        if self.label is not None:
+            statistics[-1] = self.label(deals).amax(0)
+        return statistics
+
+    def p_values(self) -> dict[str, float]:
+        """Max-T p-values, the most changed column first."""
+        batches = map(self.statistics, self.columns.deals.batches(BATCH))
+        observed, p_values = max_t_in_batches(batches)
+        order = observed.argsort(descending=True, stable=True).tolist()
+        return dict(zip([self.names[i] for i in order], p_values[order].tolist(), strict=True))
+
+
+def column_p_values(data: MergedDataModule, deals: Deals) -> dict[str, float]:
+    columns = Columns(data.x, data.layout.n_numeric, deals)
+    return NamedColumns(data, columns, Categories(data.table, deals)).p_values()
 
 
 def _log_spacings(x: Tensor) -> Tensor:

@@ -3,7 +3,8 @@
 import torch
 from torch import Tensor
 
-from lightning_rdiv.methods.views.gaps import Gaps, Views
+from lightning_rdiv.methods.views.base import Views
+from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.stats.deals import Deals, Features
 from lightning_rdiv.stats.kernels import MIN_EXPONENT, positive_quantiles
 
@@ -33,7 +34,7 @@ def rate_at(x: Tensor, level: float) -> float:
 
 def wide_kernel_views(x: Tensor, rate: float, deals: Deals) -> Views:
     gaps = Gaps(kernel_features(x, rate, LANDMARKS), deals)
-    return {"kernel": (2.0, gaps.total()), "kernel, whitened": (2.0, gaps.whitened(ridge=0.3))}
+    return {"kernel": gaps.total(), "kernel, whitened": gaps.whitened(ridge=0.3)}
 
 
 def narrow_kernel_views(x: Tensor, deals: Deals) -> Views:
@@ -45,7 +46,7 @@ def narrow_kernel_views(x: Tensor, deals: Deals) -> Views:
 
     gaps = Gaps(features, deals)
     return {
-        "local density": (1.2, gaps.total(slice(0, 1))),
-        "narrow kernel": (1.0, gaps.total(slice(1, None))),
-        "one neighbourhood": (0.8, gaps.largest(slice(1, None))),
+        "local density": gaps.total(slice(0, 1)),
+        "narrow kernel": gaps.total(slice(1, None)),
+        "one neighbourhood": gaps.largest(slice(1, None)),
     }

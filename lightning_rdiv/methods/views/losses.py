@@ -3,25 +3,26 @@
 import torch
 from torch import Tensor
 
-from lightning_rdiv.methods.views.gaps import Gaps, Views
+from lightning_rdiv.methods.views.base import Views
+from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.stats.deals import Deals
 from lightning_rdiv.stats.transforms import normal_scores
 
 TOP_TENTH = 1.28
 
 
-def risk_view(losses: Tensor, deals: Deals, weight: float) -> Views:
+def risk_view(losses: Tensor, deals: Deals) -> Views:
     """The paper's statistic, standardised."""
-    return {"risk gap": (weight, Gaps(_centred(losses), deals).total())}
+    return {"risk gap": Gaps(_centred(losses), deals).total()}
 
 
 def loss_shape_views(losses: Tensor, deals: Deals) -> Views:
     z = normal_scores(_centred(losses))
     gaps = Gaps(torch.cat([z, (z - TOP_TENTH).clamp_min(0), z.square()], 1), deals)
     return {
-        "typical loss": (2.0, gaps.total(slice(0, 1))),
-        "highest losses": (1.0, gaps.total(slice(1, 2))),
-        "spread of the loss": (0.5, gaps.total(slice(2, 3))),
+        "typical loss": gaps.total(slice(0, 1)),
+        "highest losses": gaps.total(slice(1, 2)),
+        "spread of the loss": gaps.total(slice(2, 3)),
     }
 
 

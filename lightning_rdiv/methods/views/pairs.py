@@ -5,33 +5,33 @@ import math
 import torch
 from torch import Tensor
 
-from lightning_rdiv.methods.views.gaps import Gaps, Views
+from lightning_rdiv.methods.views.base import Views
+from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.stats.deals import Deals
 from lightning_rdiv.stats.transforms import RANK_ROWS, pair_products
 
-MAX_COLUMNS = 128
-MAX_CURVED_COLUMNS = 16
+
+def pair_gaps(scores: Tensor, deals: Deals) -> Gaps:
+    """One feature for each of `pair_indices` but the squares."""
+    d, mean = scores.shape[1], scores[:RANK_ROWS].mean(0)
+    return Gaps(lambda rows: pair_products(scores[rows] - mean)[:, d:], deals)
 
 
-def pair_views(scores: Tensor, deals: Deals) -> Views:
-    d = scores.shape[1]
-    if not 2 <= d <= MAX_COLUMNS:
-        return {}
-    mean = scores[:RANK_ROWS].mean(0)
-    products = Gaps(lambda rows: pair_products(scores[rows] - mean)[:, d:], deals)
-    views = {
-        "correlation of one pair": (1.5, products.largest()),
-        "correlation of many pairs": (0.5, products.total()),
+def pair_views(products: Gaps) -> Views:
+    return {
+        "correlation of one pair": products.largest(),
+        "correlation of many pairs": products.total(),
     }
-    if d <= MAX_CURVED_COLUMNS:
-        rising_mean, folded_mean = (wave.mean(0) for wave in _waves(scores[:RANK_ROWS]))
 
-        def curved(rows: slice) -> Tensor:
-            rising, folded = _waves(scores[rows])
-            return ((rising - rising_mean)[:, :, None] * (folded - folded_mean)[:, None]).flatten(1)
 
-        views["curved dependence of one pair"] = 0.8, Gaps(curved, deals).largest()
-    return views
+def curved_pair_views(scores: Tensor, deals: Deals) -> Views:
+    rising_mean, folded_mean = (wave.mean(0) for wave in _waves(scores[:RANK_ROWS]))
+
+    def curved(rows: slice) -> Tensor:
+        rising, folded = _waves(scores[rows])
+        return ((rising - rising_mean)[:, :, None] * (folded - folded_mean)[:, None]).flatten(1)
+
+    return {"curved dependence of one pair": Gaps(curved, deals).largest()}
 
 
 def _waves(scores: Tensor) -> tuple[Tensor, Tensor]:

@@ -2,7 +2,8 @@
 
 from torch import Tensor
 
-from lightning_rdiv.methods.views.gaps import Gaps, Views
+from lightning_rdiv.methods.views.base import Views
+from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.methods.views.kernels import kernel_features, rate_at
 from lightning_rdiv.stats.deals import Deals, Features
 from lightning_rdiv.stats.transforms import narrowed
@@ -40,10 +41,10 @@ def residual_views(
     coordinates = gradients if every is few else times_residuals(every.__getitem__)
     curved = times_residuals(lambda rows: few[rows].square() - mean_square)
     return {
-        "bias": (1.5, Gaps(residuals, deals).total()),
-        "confidence": (1.0, slope.total()),
-        "gradient": (2.5, gradients.whitened(ridge=0.1)),
-        "one gradient": (2.0, coordinates.largest()),
-        "one curved gradient": (0.5, curved.largest()),
-        "local gradient": (1.0, times_residuals(landmarks).whitened(ridge=0.3)),
+        "bias": Gaps(residuals, deals).total(),
+        "confidence": slope.total(),
+        "gradient": gradients.whitened(ridge=0.1),
+        "one gradient": coordinates.largest(),
+        "one curved gradient": curved.largest(),
+        "local gradient": times_residuals(landmarks).whitened(ridge=0.3),
     }

@@ -1,0 +1,97 @@
+"""What the views are made from. Each part is worked out once, and only if a view asks for it."""
+
+from functools import cached_property
+
+import pandas as pd
+from torch import Tensor
+
+from lightning_rdiv.data.features import textures, thumbnails
+from lightning_rdiv.hypotheses.fitting import Fit
+from lightning_rdiv.methods.base import Question
+from lightning_rdiv.methods.views.categories import Categories
+from lightning_rdiv.methods.views.columns import Columns, NamedColumns
+from lightning_rdiv.methods.views.gaps import Gaps
+from lightning_rdiv.methods.views.pairs import pair_gaps
+from lightning_rdiv.methods.views.segments import Segments
+from lightning_rdiv.stats.transforms import narrowed
+
+NARROW = 32
+
+
+class Material:
+    def __init__(self, question: Question) -> None:
+        self.question, self.data, self.deals = question, question.data, question.deals
+        table = self.data.table if question.has_columns else None
+        self.table = pd.DataFrame() if table is None else table
+
+    @cached_property
+    def fit(self) -> Fit:
+        return self.question.fit()
+
+    @cached_property
+    def columns(self) -> Columns:
+        data = self.data
+        if not data.holds_images:
+            return Columns(data.x, data.layout.n_numeric, self.deals)
+        engine = self.question.engine
+        pixels = engine.map_rows(lambda rows: thumbnails(data.inputs(rows)), len(data), 1024)
+        return Columns(pixels, pixels.shape[1], self.deals)
+
+    @property
+    def width(self) -> int:
+        return self.columns.x.shape[1]
+
+    @cached_property
+    def categories(self) -> Categories:
+        return Categories(self.table, self.deals)
+
+    @cached_property
+    def named_columns(self) -> NamedColumns:
+        return NamedColumns(self.data, self.columns, self.categories)
+
+    @cached_property
+    def segments(self) -> Segments:
+        return Segments(self.table, self.deals)
+
+    @cached_property
+    def blocks(self) -> dict[str, Tensor]:
+        """The features of each column that holds vectors or texts."""
+        layout, blocks = self.data.layout, {}
+        if self.question.has_columns:
+            owners = pd.Series(layout.column_of[: layout.n_numeric])
+            for owner, count in owners.value_counts(sort=False).loc[lambda n: n > 1].items():
+                start = int(owners.eq(owner).argmax())
+                blocks[layout.columns[owners[start]]] = self.data.x[:, start : start + count]
+        return blocks
+
+    @cached_property
+    def narrow_scores(self) -> Tensor:
+        return narrowed(self.columns.scores, NARROW, self.data.seed)
+
+    @property
+    def points(self) -> Tensor:
+        """Coordinates in which nearness means something."""
+        return self.columns.x if self.width <= NARROW else self.narrow_scores
+
+    @cached_property
+    def pair_scores(self) -> Tensor:
+        """Many indicators make very many pairs. Segments see those for less, given the rows."""
+        if self.width > NARROW and self.smaller_side >= 250 and self.table.shape[1]:
+            return self.columns.scores[:, : self.columns.n_numeric]
+        return self.columns.scores
+
+    @cached_property
+    def pairs(self) -> Gaps:
+        return pair_gaps(self.pair_scores, self.deals)
+
+    @cached_property
+    def textures(self) -> Columns:
+        data, engine = self.data, self.question.engine
+        x = engine.map_rows(lambda rows: textures(data.inputs(rows)), len(data), 256)
+        return Columns((x - x.mean(0)) / x.std(0).clamp_min(1e-6), x.shape[1], self.deals)
+
+    @cached_property
+    def smaller_side(self) -> float:
+        """Its rows, on average over the deals: the observed one must not be singled out."""
+        in_q = float(self.deals.q_sizes.mean())
+        return min(in_q, self.deals.rows - in_q)

@@ -1,0 +1,176 @@
+"""Searches over thousands of small sets of rows, for every deal.
+
+*Evidence* is a log likelihood ratio: half a squared z-score, or its like for small counts.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from scipy import sparse
+from torch import Tensor
+from torch.nn.functional import embedding, embedding_bag, pad
+
+from lightning_rdiv.stats.deals import Deals
+
+CHUNK_ROWS = 4096  # Sets are gathered this many rows at a time, to stay in cache.
+SCAN_BATCH = 256  # And so are this many deals.
+VARIANCE_FLOOR = 0.01
+TEMPER = 0.75  # Evidence is scaled by this in a sum over sets, which favours moderate changes.
+
+
+@dataclass(frozen=True)
+class RowSets:
+    """Sets among the first `among` merged rows, which are random ones."""
+
+    rows: Tensor  # the rows of one set after another
+    sizes: Tensor
+    among: int
+
+    @classmethod
+    def of(
+        cls, masks: NDArray[np.bool_], caps: NDArray[np.int64], device: torch.device
+    ) -> "RowSets":
+        """Each set keeps its first rows, up to its cap."""
+        rows = [mask.nonzero()[0][:cap] for mask, cap in zip(masks, caps, strict=True)]
+        sizes = torch.tensor([len(each) for each in rows], device=device)
+        return cls(torch.as_tensor(np.concatenate(rows), device=device), sizes, masks.shape[1])
+
+    @cached_property
+    def starts(self) -> Tensor:
+        return self.sizes.cumsum(0) - self.sizes
+
+    def __getitem__(self, index: int) -> Tensor:
+        return self.rows[self.starts[index] : self.starts[index] + self.sizes[index]]
+
+    def sums(self, values: Tensor) -> Tensor:
+        """`(sets, k)` from `(rows, k)`."""
+        return embedding_bag(self.rows, values, self.starts, mode="sum")
+
+    def padded(self) -> Iterator[tuple[Tensor, Tensor]]:
+        """Sets of like size, and their rows as `(sets, width)`, filled up with row `among`."""
+        sizes, order = self.sizes.sort(descending=True, stable=True)
+        start = 0
+        while start < len(order):
+            width = max(int(sizes[start]), 1)
+            sets = order[start : (start := start + max(1, CHUNK_ROWS // max(width, 128)))]
+            place = torch.arange(width, device=sets.device)
+            rows = self.rows[(self.starts[sets, None] + place).clamp_max(len(self.rows) - 1)]
+            yield sets, rows.masked_fill_(place >= self.sizes[sets, None], self.among)
+
+
+def _head(deals: Deals, rows: int) -> Deals:
+    """The same deals, of the first rows only."""
+    return replace(deals, unit=deals.unit[:rows])
+
+
+def _units_in_q(deals: Deals) -> Tensor:
+    """`(units, deals)`: 1 where a unit is in q."""
+    units = replace(deals, unit=torch.arange(deals.n_units, device=deals.unit.device))
+    return units.masks().T.contiguous().float()
+
+
+class ShareScan:
+    """Does a set hold more than its share of q, or less?"""
+
+    def __init__(self, sets: RowSets, deals: Deals) -> None:
+        self.sets, self.unit_sizes = sets, _head(deals, sets.among).unit_sizes.float()
+        self.units, self.starts, self.copies = deals.unit[sets.rows], sets.starts, None
+        # How many times as much each count varies because rows are dealt together.
+        self.inflation = torch.ones_like(sets.sizes, dtype=torch.float32)[:, None]
+        if self.unit_sizes.max() > 1:
+            self._pool_units()
+        counts = torch.arange(sets.among + 1, dtype=torch.float64, device=self.units.device)
+        self.n_log_n = torch.special.xlogy(counts, counts)
+
+    def _pool_units(self) -> None:
+        sizes, unit_sizes = self.sets.sizes.cpu().numpy(), self.unit_sizes.double().cpu().numpy()
+        entries = np.ones(len(self.units)), self.units.cpu().numpy(), np.r_[0, sizes.cumsum()]
+        counts = sparse.csr_array(entries, (len(sizes), len(unit_sizes)))
+        counts.sum_duplicates()
+        share = sizes / self.sets.among
+        scatter = counts.power(2).sum(1) - 2 * share * (counts @ unit_sizes)
+        scatter += share**2 * (unit_sizes**2).sum()
+        inflation = np.maximum(scatter / np.maximum(sizes * (1 - share), 1), 1)
+        self.units, self.starts = map(self.units.new_tensor, (counts.indices, counts.indptr[:-1]))
+        self.copies, self.inflation = map(
+            self.inflation.new_tensor, (counts.data, inflation[:, None])
+        )
+
+    def counts(self, deals: Deals) -> tuple[Tensor, Tensor]:
+        """Rows of q in each set, `(sets, deals)`, and among all that are looked at, `(deals,)`."""
+        in_q = _units_in_q(deals)
+        inside = embedding_bag(
+            self.units, in_q, self.starts, mode="sum", per_sample_weights=self.copies
+        )
+        return inside, self.unit_sizes @ in_q
+
+    def evidence(self, inside: Tensor, total: Tensor) -> Tensor:
+        """`(sets, deals)`, from `counts`: half the G statistic of each two-by-two table."""
+        rows, sizes = self.sets.among, self.sets.sizes[:, None].int()
+        inside, total = inside.int(), total.int().clamp_max(rows)
+
+        def entropy(some: Tensor, of: Tensor) -> Tensor:
+            return self.n_log_n[of] - self.n_log_n[some] - self.n_log_n[of - some]
+
+        whole = entropy(total, torch.full_like(total, rows))
+        split = entropy(inside, sizes) + entropy(total - inside, rows - sizes)
+        return (whole - split).float() / self.inflation
+
+    def typicality(self, deals: Deals, log_weights: Tensor | float = 0.0) -> Tensor:
+        """Marks the rows of the set with the most evidence in the observed deal."""
+        inside, total = self.counts(next(deals.batches(1)))
+        best = int((self.evidence(inside, total)[:, 0] + log_weights).argmax())
+        excess = inside[best, 0] / self.sets.sizes[best] - total[0] / self.sets.among
+        return inside.new_zeros(deals.rows).index_fill_(0, self.sets[best], excess)
+
+
+class ValueScan:
+    """Among the rows of a set, is a per-row value higher in q, or lower?"""
+
+    def __init__(self, sets: RowSets, values: Tensor, deals: Deals) -> None:
+        self.sets, self.chunks = sets, list(sets.padded())
+        ones = torch.ones_like(values[:, :1])  # Their sum counts a set's rows in q.
+        self.values = pad(torch.cat([values, ones], 1), (0, 0, 0, 1))
+        sizes = sets.sizes[:, None].clamp_min(2)
+        self.means, squares, cubes = (sets.sums(values**power) / sizes for power in (1, 2, 3))
+        variances = (squares - self.means**2).clamp_min(0) + VARIANCE_FLOOR
+
+        share = float(deals.q_sizes.mean()) / deals.rows
+        skews = (cubes - 3 * self.means * squares + 2 * self.means**3) / variances**1.5
+        lopsided = (1 - 2 * share) / (sizes * share * (1 - share)).sqrt()
+        self.skews = 2**0.5 / 3 * skews * lopsided if abs(share - 0.5) > 0.05 else None
+        if _head(deals, sets.among).unit_sizes.max() > 1:
+            variances = variances.maximum(self._unit_scatter(deals) / sizes)
+        self.scales = variances.rsqrt()
+
+    def _unit_scatter(self, deals: Deals) -> Tensor:
+        """`(sets, k)`: the sum of squares of the units' centred totals."""
+        scatter = torch.zeros_like(self.means)
+        for sets, rows in self.chunks:
+            owner, place = (rows < self.sets.among).nonzero(as_tuple=True)
+            rows, owner = rows[owner, place], sets[owner]
+            keys, key = (owner * deals.n_units + deals.unit[rows]).unique(return_inverse=True)
+            totals = scatter.new_zeros(len(keys), scatter.shape[1])
+            totals.index_add_(0, key, self.values[rows, :-1] - self.means[owner])
+            scatter.index_add_(0, keys // deals.n_units, totals.square())
+        return scatter
+
+    def evidence(self, deals: Deals) -> Iterator[tuple[Tensor, Tensor]]:
+        """Some sets at a time, with their evidence `(sets, k, deals)`."""
+        in_q, last = _units_in_q(deals), self.sets.among - 1
+        for sets, rows in self.chunks:
+            values = embedding(rows, self.values)
+            dealt = embedding(deals.unit[rows.clamp_max(last)], in_q)
+            sums = values.mT @ dealt
+            gaps, n_q, sizes = sums[:, :-1], sums[:, -1:], self.sets.sizes[sets, None, None]
+            gaps.addcmul_(self.means[sets, :, None], n_q, value=-1)
+            gaps *= self.scales[sets, :, None]
+            z = gaps * ((sizes - 1) / (2 * n_q * (sizes - n_q)).clamp_min(1)).sqrt()  # over √2
+            if self.skews is None:
+                yield sets, z.square_()
+            else:  # Bernstein's bound: a few odd rows in a small sample are no great surprise.
+                yield sets, z.square() / (z * self.skews[sets, :, None]).clamp_min_(0).add_(1)
