@@ -10,8 +10,12 @@ from scipy.stats import ks_2samp
 
 from benchmarks.problems import PROBLEMS
 from lightning_rdiv import compare
-from lightning_rdiv.jobs.compare import pose
-from lightning_rdiv.methods.fuse import FAMILIES, RDivFuse, measure_columns, weigh
+from lightning_rdiv.jobs.question import pose
+from lightning_rdiv.methods.fuse import FAMILIES, RDivFuse
+from lightning_rdiv.methods.fuse.families import DATA_VIEWS, weighted_views
+from lightning_rdiv.methods.fuse.material import Material
+from lightning_rdiv.methods.fuse.method import weigh
+from lightning_rdiv.methods.views.base import read
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import CompareSettings
 from lightning_rdiv.stats.pvalues import p_value
@@ -52,26 +56,30 @@ def problems(options: Row) -> Iterator[Row]:
 def _verdicts(p: Any, q: Any, seed: int) -> dict[str, bool]:
     settings = CompareSettings(permutations=PERMUTATIONS, seed=seed)
     question = pose(p, q, RDivFuse(), settings, Engine())
-    fit, columns = question.fit(), measure_columns(question)
-    views = {family: RDivFuse((family,)).data_views(question, fit, columns) for family in FAMILIES}
+    material = Material(question)
+    families, weights, views = zip(
+        *(
+            (entry.family, weight, view.statistic)
+            for entry in DATA_VIEWS
+            for weight, view in weighted_views([entry], material).values()
+        ),
+        strict=True,
+    )
+    statistics = read(views, question.deals)
 
     def fused(without: str | None) -> float:
-        kept = {
-            name: view
-            for family in FAMILIES
-            if family != without
-            for name, view in views[family].items()
-        }
-        return p_value(weigh(kept).logsumexp(0).float())
+        kept = [family != without for family in families]
+        evidence = weigh(statistics[kept], statistics.new_tensor(weights)[kept])
+        return p_value(evidence.logsumexp(0).float())
 
-    x, in_q = columns.x.numpy(), question.in_q.numpy()
+    x, in_q = material.columns.x.numpy(), question.in_q.numpy()
     p_values = {
         "rdiv-fuse": fused(None),
         "mmd-fuse": compare(
             p, q, "mmd-fuse", permutations=PERMUTATIONS, seed=seed, device="cpu"
         ).p_value,
         "KS by column": ks_2samp(x[~in_q], x[in_q]).pvalue.min() * x.shape[1],
-        "rdiv": p_value(question.deals.mean_gaps(fit.scores.losses).abs()),
+        "rdiv": p_value(question.deals.mean_gaps(material.fit.scores.losses).abs()),
         **{f"no {family}": fused(family) for family in FAMILIES},
     }
     return {name: value <= ALPHA for name, value in p_values.items()}
