@@ -24,18 +24,25 @@ class Condition:
     """`dataclasses.asdict` gives plain JSON values, and `str` a clause."""
 
     column: str
-    relation: Literal["is", "over", "at most", "missing"]
-    value: str | float | None = None
+    relation: Literal["is", "over", "at most", "missing", "one of"]
+    value: str | float | list[str] | None = None
 
     def holds(self, table: pd.DataFrame) -> Mask:
         return holding([self], table)[0]
 
     def __str__(self) -> str:
-        if self.value is None:
-            return f"{self.column} is missing"
-        value = self.value if isinstance(self.value, str) else number_text(self.value, 12)
+        column, value = subject(self.column), self.value
+        if value is None:
+            return f"{column} is missing"
+        if isinstance(value, list):
+            return f"{column} is {', '.join(value[:-1])} or {value[-1]}"
         relation = "is" if self.relation == "is" else f"is {self.relation}"
-        return f"{self.column} {relation} {value}"
+        return f"{column} {relation} {value if isinstance(value, str) else number_text(value, 12)}"
+
+
+def subject(column: object) -> str:
+    """A column's name in a sentence. Those of an array are numbers."""
+    return f"column {column}" if str(column).isdigit() else str(column)
 
 
 def is_number(column: pd.Series) -> bool:
@@ -63,13 +70,15 @@ def holding(conditions: Sequence[Condition], table: pd.DataFrame) -> Mask:
     masks = np.zeros((len(conditions), len(table)), bool)
     columns = {name: as_numbers(table[name]) for name in {each.column for each in conditions}}
     for mask, condition in zip(masks, conditions, strict=True):
-        values, names = columns[condition.column]
-        if condition.value is None:
+        (values, names), value = columns[condition.column], condition.value
+        if value is None:
             np.isnan(values, out=mask)
-        elif names is None and not isinstance(condition.value, str):
-            _COMPARE[condition.relation](values, condition.value, out=mask)
-        elif names and condition.value in names:
-            np.equal(values, names.index(str(condition.value)), out=mask)
+        elif isinstance(value, str | list):
+            for name in [value] if isinstance(value, str) else value:
+                if names and name in names:
+                    mask |= values == names.index(name)
+        elif names is None:
+            _COMPARE[condition.relation](values, value, out=mask)
     return masks
 
 

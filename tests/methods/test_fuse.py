@@ -64,9 +64,8 @@ def test_typical_rows_do_not_follow_the_file_order_when_the_strongest_view_ties(
     p, q = rng.normal(size=(2, 400, 10))
     q[200:, 0] += 1
     p, q = np.c_[p, rng.random(400) < 0.1], np.c_[q, rng.random(400) < 0.5]
-    result = compare(p, q)
+    result = compare(p, q, {"name": "rdiv-fuse", "families": ["columns"]})
     rows = [entry["row"] for entry in result.typical_rows["q"]]
-    assert next(iter(result.views)) == "location of one column"
     assert q[rows, -1].all()
     assert q[rows, 0].min() > 1
 

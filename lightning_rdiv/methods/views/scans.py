@@ -83,8 +83,6 @@ class ShareScan:
         self.inflation = torch.ones_like(sets.sizes, dtype=torch.float32)[:, None]
         if self.unit_sizes.max() > 1:
             self._pool_units()
-        counts = torch.arange(sets.among + 1, dtype=torch.float64, device=self.units.device)
-        self.n_log_n = torch.special.xlogy(counts, counts)
 
     def _pool_units(self) -> None:
         sizes, unit_sizes = self.sets.sizes.cpu().numpy(), self.unit_sizes.double().cpu().numpy()
@@ -110,15 +108,14 @@ class ShareScan:
 
     def evidence(self, inside: Tensor, total: Tensor) -> Tensor:
         """`(sets, deals)`, from `counts`: half the G statistic of each two-by-two table."""
-        rows, sizes = self.sets.among, self.sets.sizes[:, None].int()
-        inside, total = inside.int(), total.int().clamp_max(rows)
-
-        def entropy(some: Tensor, of: Tensor) -> Tensor:
-            return self.n_log_n[of] - self.n_log_n[some] - self.n_log_n[of - some]
-
-        whole = entropy(total, torch.full_like(total, rows))
-        split = entropy(inside, sizes) + entropy(total - inside, rows - sizes)
-        return (whole - split).float() / self.inflation
+        rows, sizes = self.sets.among, self.sets.sizes[:, None]
+        excess, evidence = inside - sizes * (total / rows), torch.zeros_like(inside)
+        for part, sign in ((sizes, 1), (rows - sizes, -1)):
+            for side, surplus in ((total, sign * excess), (rows - total, -sign * excess)):
+                expected = (part * (side / rows)).clamp_min_(1e-9)
+                log_ratio = (surplus / expected).clamp_min_(1e-7 - 1).log1p_()
+                evidence.addcmul_(expected.add_(surplus), log_ratio)
+        return evidence / self.inflation
 
     def typicality(self, deals: Deals, log_weights: Tensor | float = 0.0) -> Tensor:
         """Marks the rows of the set with the most evidence in the observed deal."""
