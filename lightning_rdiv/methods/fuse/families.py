@@ -10,17 +10,18 @@ from dataclasses import dataclass
 from lightning_rdiv.hypotheses.density import as_points
 from lightning_rdiv.hypotheses.gmm import GMM
 from lightning_rdiv.hypotheses.kde import KDE
-from lightning_rdiv.methods.fuse.material import NARROW, Material
+from lightning_rdiv.methods.fuse.material import MAX_PAIRED, NARROW, Material
 from lightning_rdiv.methods.views import segments
 from lightning_rdiv.methods.views.base import View, Views
+from lightning_rdiv.methods.views.columns import Columns
 from lightning_rdiv.methods.views.kernels import narrow_kernel_views, rate_at, wide_kernel_views
 from lightning_rdiv.methods.views.losses import loss_shape_views, risk_view
 from lightning_rdiv.methods.views.mixtures import mixture_views
 from lightning_rdiv.methods.views.neighbours import neighbourhood_views
 from lightning_rdiv.methods.views.pairs import curved_pair_views, pair_views
 from lightning_rdiv.methods.views.residuals import residual_views
+from lightning_rdiv.schema.roles import Role
 
-MAX_PAIRED = 128
 MAX_SEGMENTED = 128
 
 Weighted = dict[str, tuple[float, View]]
@@ -54,7 +55,7 @@ def segments_suit(m: Material) -> float:
     head = m.table.head(500)
     with_ties = (head.nunique() < len(head) / 2).mean()
     scale = rows * min(1, 0.2 + 1.6 * with_ties) * min(1, NARROW / m.table.shape[1])
-    return scale if scale >= 0.04 else 0
+    return scale if scale >= 0.12 else 0
 
 
 def _mostly_categories(m: Material) -> bool:
@@ -76,13 +77,17 @@ def _kernel_views(m: Material) -> Views:
 
 def _block_neighbourhoods(m: Material) -> Views:
     views: Views = {}
-    for column, x in m.blocks.items():
-        views |= _prefixed(column, neighbourhood_views(x, m.deals))
+    for column, block in m.blocks(Role.VECTOR, Role.PICTURE).items():
+        views |= _prefixed(column, neighbourhood_views(m.data.x[:, block.content], m.deals))
     return views
 
 
 def _texture_views(m: Material) -> Views:
-    return _prefixed("texture", m.textures.views() | m.textures.whitened_views())
+    views: Views = {}
+    for name, x in m.textures().items():
+        columns = Columns(x, x.shape[1], m.deals)
+        views |= _prefixed(name, columns.views() | columns.whitened_views())
+    return views
 
 
 def _prefixed(prefix: str, views: Views) -> Views:
@@ -176,7 +181,7 @@ DATA_VIEWS = (
         {"one clump": 1.0, "many neighbourhoods": 6.0},
         lambda m: len(m.data) >= 100,
     ),
-    Entry("textures", _texture_views, COLUMNS, lambda m: m.data.holds_images),
+    Entry("textures", _texture_views, COLUMNS),
 )
 MODEL_VIEWS = (
     Entry(ALWAYS, lambda m: risk_view(m.fit.scores.losses, m.deals), {"risk gap": 3.0}),

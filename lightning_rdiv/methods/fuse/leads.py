@@ -12,8 +12,8 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from lightning_rdiv.methods.fuse.families import MAX_PAIRED, MAX_SEGMENTED
-from lightning_rdiv.methods.fuse.material import Material
+from lightning_rdiv.methods.fuse.families import MAX_SEGMENTED
+from lightning_rdiv.methods.fuse.material import MAX_PAIRED, Material
 from lightning_rdiv.methods.views.base import first_batch
 from lightning_rdiv.methods.views.scans import TEMPER
 from lightning_rdiv.stats.cells import Cells
@@ -59,18 +59,16 @@ class Search:
     """Reads the same gaps as the views do, so that beside them it costs next to nothing."""
 
     def __init__(self, material: Material) -> None:
-        self.material, layout = material, material.data.layout
+        self.material, numbers = material, material.numbers
         self.segments = material.segments if can_segment(material) else None
         self.pairs: dict[int, tuple[str, str]] = {}
         width = material.pair_scores.shape[1]
         if 2 <= width <= MAX_PAIRED:
-            owners = [layout.columns[owner] for owner in layout.column_of[: layout.n_numeric]]
-            numbers = {i: name for i, name in enumerate(owners) if name in material.table}
             pairs = torch.stack(pair_indices(width), 1)[width:].tolist()
             self.pairs = {
                 place: (numbers[min(i, j)], numbers[max(i, j)])
                 for place, (i, j) in enumerate(pairs)
-                if i in numbers and j in numbers
+                if max(i, j) < len(numbers)
             }
 
     def best_score(self, deals: Deals) -> Tensor:

@@ -5,6 +5,7 @@ from functools import cached_property
 import pandas as pd
 from torch import Tensor
 
+from lightning_rdiv.data.encoders.table import Block
 from lightning_rdiv.data.features import textures, thumbnails
 from lightning_rdiv.hypotheses.fitting import Fit
 from lightning_rdiv.methods.base import Question
@@ -13,9 +14,12 @@ from lightning_rdiv.methods.views.columns import Columns, NamedColumns
 from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.methods.views.pairs import pair_gaps
 from lightning_rdiv.methods.views.segments import Segments
+from lightning_rdiv.schema.roles import Role
 from lightning_rdiv.stats.transforms import narrowed
 
 NARROW = 32
+MAX_PAIRED = 128
+SEGMENTED_ROWS = 400
 
 
 class Material:
@@ -53,16 +57,9 @@ class Material:
     def segments(self) -> Segments:
         return Segments(self.table, self.deals)
 
-    @cached_property
-    def blocks(self) -> dict[str, Tensor]:
-        """The features of each column that holds vectors or texts."""
-        layout, blocks = self.data.layout, {}
-        if self.question.has_columns:
-            owners = pd.Series(layout.column_of[: layout.n_numeric])
-            for owner, count in owners.value_counts(sort=False).loc[lambda n: n > 1].items():
-                start = int(owners.eq(owner).argmax())
-                blocks[layout.columns[owners[start]]] = self.data.x[:, start : start + count]
-        return blocks
+    def blocks(self, *roles: Role) -> dict[str, Block]:
+        """Where the columns with these roles lie among the features."""
+        return {name: b for name, b in self.data.layout.blocks.items() if b.role in roles}
 
     @cached_property
     def narrow_scores(self) -> Tensor:
@@ -74,21 +71,30 @@ class Material:
         return self.columns.x if self.width <= NARROW else self.narrow_scores
 
     @cached_property
+    def numbers(self) -> list[str]:
+        """The columns of single numbers, which are the first features."""
+        return [str(name) for name, dtype in self.table.dtypes.items() if dtype.kind in "fiu"]
+
+    @cached_property
     def pair_scores(self) -> Tensor:
-        """Many indicators make very many pairs. Segments see those for less, given the rows."""
-        if self.width > NARROW and self.smaller_side >= 250 and self.table.shape[1]:
-            return self.columns.scores[:, : self.columns.n_numeric]
+        """Many features make very many pairs. Given the rows, segments see those of categories."""
+        segmented = self.smaller_side >= SEGMENTED_ROWS and self.table.shape[1] > 1
+        if self.width > NARROW and (segmented or (len(self.numbers) > 1 and self.width > MAX_PAIRED)):
+            return self.columns.scores[:, : len(self.numbers)]
         return self.columns.scores
 
     @cached_property
     def pairs(self) -> Gaps:
         return pair_gaps(self.pair_scores, self.deals)
 
-    @cached_property
-    def textures(self) -> Columns:
+    def textures(self) -> dict[str, Tensor]:
+        """Of the pictures, or of each column of pictures, by a name for their views."""
         data, engine = self.data, self.question.engine
-        x = engine.map_rows(lambda rows: textures(data.inputs(rows)), len(data), 256)
-        return Columns((x - x.mean(0)) / x.std(0).clamp_min(1e-6), x.shape[1], self.deals)
+        if data.holds_images:
+            x = engine.map_rows(lambda rows: textures(data.inputs(rows)), len(data), 256)
+            return {"texture": (x - x.mean(0)) / x.std(0).clamp_min(1e-6)}
+        blocks = self.blocks(Role.PICTURE).items()
+        return {f"texture of {name}": data.x[:, block.style] for name, block in blocks}
 
     @cached_property
     def smaller_side(self) -> float:
