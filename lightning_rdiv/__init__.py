@@ -15,6 +15,8 @@ __all__ = [
     "Source",
     "audit_labels",
     "bounds",
+    "check_hypothesis",
+    "check_method",
     "compare",
     "load_model",
 ]
@@ -22,6 +24,7 @@ __all__ = [
 if TYPE_CHECKING:
     from lightning_rdiv.api import audit_labels, compare
     from lightning_rdiv.benchmarks.source import Source
+    from lightning_rdiv.checks import check_hypothesis, check_method
     from lightning_rdiv.errors import InputError
     from lightning_rdiv.hypotheses.base import Hypothesis
     from lightning_rdiv.methods.base import Method, Outcome
@@ -41,6 +44,8 @@ _HOMES = {
     "Schema": "schema.roles",
     "Source": "benchmarks.source",
     "audit_labels": "api",
+    "check_hypothesis": "checks",
+    "check_method": "checks",
     "compare": "api",
     "load_model": "models.loading",
 }

@@ -1,5 +1,6 @@
 """The error that bad input raises, and helpers for its messages."""
 
+import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
@@ -49,3 +50,8 @@ def require_positive(**values: float | None) -> None:
 
 def first_line(error: BaseException) -> str:
     return next(iter(str(error).strip().splitlines()), type(error).__name__)
+
+
+def printable(text: str) -> str:
+    """Users' text must not steer the terminal."""
+    return re.sub(r"[\x00-\x1f\x7f-\x9f]", " ", text)

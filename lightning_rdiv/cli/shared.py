@@ -7,20 +7,17 @@ import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
-from typing import TYPE_CHECKING, TypeVar
+from typing import Any, TypeVar
 
 from lightning_rdiv import config
-from lightning_rdiv.errors import InputError
+from lightning_rdiv.errors import InputError, printable
 from lightning_rdiv.runtime.files import write_atomically
 from lightning_rdiv.settings import DataSettings
 from lightning_rdiv.settings.flags import flags_of
-
-if TYPE_CHECKING:
-    from lightning_rdiv.results import Audit, Comparison
 
 SHIFT_FOUND = 3
 # In YAML or OmegaConf, signs in these values would mean something else.
@@ -89,8 +86,12 @@ def _require_writable(path: Path) -> None:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
-def show(result: "Audit | Comparison", summary: str, as_json: bool) -> None:
-    print(summary, file=sys.stderr if as_json else sys.stdout)
+def show(result: Any, summary: str | Callable[[Any], str], as_json: bool) -> None:
+    """The verdict comes at once. Working out the rest of the summary may take a moment."""
+    stream = sys.stderr if as_json else sys.stdout
+    print(printable(result.verdict), file=stream, flush=True)
+    text = summary(result) if callable(summary) else summary
+    print(text.partition("\n")[2], file=stream)
     if as_json:
         print(json.dumps(result.to_dict(), indent=2))
     sys.stdout.flush()

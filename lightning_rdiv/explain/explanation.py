@@ -1,11 +1,14 @@
 """Works out the costly parts of a comparison, each when it is first read."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.explain.columns import column_size, column_summary, table_with_label
+from lightning_rdiv.explain.size import measure_size
 from lightning_rdiv.explain.slices import gaps_by_class, gaps_by_slice
 from lightning_rdiv.methods.base import Outcome, Question
 from lightning_rdiv.methods.views.columns import column_p_values
@@ -31,11 +34,47 @@ class Explanation:
 
     @cached_property
     def columns(self) -> list[dict[str, Any]]:
-        alpha = self.question.settings.alpha
-        return [
-            {"column": name, "p_value": p, "changed": p <= alpha}
-            for name, p in self.column_p_values.items()
-        ]
+        """The largest change first. One that chance could explain has a size of 0."""
+        table, in_q = table_with_label(self.question.data), self.question.in_q.cpu().numpy()
+        entries = []
+        for name, p in self.column_p_values.items():
+            changed = p <= self.question.settings.alpha
+            if name in table:
+                size = column_size(table[name], in_q) if changed else 0.0
+                unit = self.merged.schema.columns[name].unit
+                summary = column_summary(table[name], in_q, unit)
+            else:
+                size, summary = self._block(name, changed)
+            entries.append(
+                {"column": name, "p_value": p, "changed": changed, "size": size, "summary": summary}
+            )
+        return sorted(entries, key=lambda entry: -entry["size"])
+
+    def _block(self, name: str, changed: bool) -> tuple[float, str]:
+        """A column of vectors, texts or pictures is sized as a table of its features."""
+        data, layout = self.question.data, self.question.data.layout
+        summary = str(self.merged.schema.get(name, ""))
+        if not changed:
+            return 0.0, summary
+        if len(self.column_p_values) == 1:
+            return self._sizes[0], summary
+        own = np.array(layout.column_of) == layout.columns.index(name)
+        alone = MergedDataModule(data.x[:, own.tolist()])
+        alone.groups = data.groups
+        return measure_size(replace(self.question, data=alone))[0], summary
+
+    @cached_property
+    def _sizes(self) -> tuple[float, float]:
+        return measure_size(self.question)
+
+    @cached_property
+    def size(self) -> float:
+        """The whole differs at least as much as any column does."""
+        return max([self._sizes[0], *(entry["size"] for entry in self.columns)])
+
+    @property
+    def size_lower(self) -> float:
+        return self._sizes[1] if self.detected or self.question.about == "model" else 0.0
 
     @cached_property
     def by_class(self) -> list[dict[str, Any]]:
@@ -48,8 +87,6 @@ class Explanation:
         if self.losses is None or self.merged.labels is None or not self.question.has_columns:
             return []
         return gaps_by_slice(self.merged, self.losses, 1 - self.question.settings.alpha)
-
-    size = size_lower = 0.0
 
     @cached_property
     def findings(self) -> list[dict[str, Any]]:

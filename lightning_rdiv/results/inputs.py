@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from lightning_rdiv.notices import by_weight
+from lightning_rdiv.results.showing import Shown
 from lightning_rdiv.schema.merged import Merged
 from lightning_rdiv.schema.roles import Role, Schema
 
 
-class FromData:
+class FromData(Shown):
     """What every result on users' data offers."""
 
     source: Merged

@@ -1,6 +1,6 @@
 """One column of all the samples, and what its cells would be as text and as numbers."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
@@ -46,6 +46,7 @@ class Cells:
     from_text: bool  # If so, marks such as NA mean a missing value even among words.
     locate: Callable[[int], str]  # says where a merged row came from, for messages
     verbatim: bool = False  # Spaces and spelling count, as they do to a trained model.
+    beside: Collection[str] = ()  # the names of the table's columns
 
     def __len__(self) -> int:
         return sum(map(len, self.parts))

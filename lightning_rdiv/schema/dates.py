@@ -62,6 +62,16 @@ def counts_time(name: str, values: np.ndarray) -> bool:
     return any(start < low and high < end for start, end in ranges)
 
 
+def is_part_of_a_date(cells: Cells, values: np.ndarray) -> bool:
+    """A `month` or `day` beside a `year`, or a `year` with too few values to be anything's age."""
+    words = words_of(cells.name)
+    if words not in ("year", "month", "day"):
+        return False
+    if {"year", "month"} <= set(map(words_of, cells.beside)):
+        return True
+    return words == "year" and 1990 < values.min() < values.max() < min(values.min() + 5, 2100)
+
+
 def as_seconds(cells: Cells) -> np.ndarray:
     """Since 1970. Day and month are read in one order throughout the column."""
     names = pd.Series(cells.text.categories).str.strip()

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_rdiv.schema.cells import Cells
-from lightning_rdiv.schema.dates import counts_time, holds_dates, words_of
+from lightning_rdiv.schema.dates import counts_time, holds_dates, is_part_of_a_date, words_of
 from lightning_rdiv.schema.roles import Column, Role
 
 ROW_NUMBER = Column(Role.ID, "a row number")
@@ -50,6 +50,8 @@ def reason_to_leave_out(cells: Cells) -> Column | None:
             return DATE
         if (present != present.round()).any():
             return None
+        if is_part_of_a_date(cells, present):
+            return DATE
         if _numbers_the_rows(cells, present):
             return ROW_NUMBER
     names_an_export = _EXPORT_NAME.search(words) or _PERIOD_NAME.search(words)

@@ -41,7 +41,7 @@ class Pool(Origins):
             for sample in self.samples
         ]
         from_text = any(sample.from_text for sample in self.samples)
-        return Cells(name, parts, self.options, from_text, self.locate)
+        return Cells(name, parts, self.options, from_text, self.locate, beside=self.names)
 
     def plain_columns(self) -> pd.Index:
         """An array's columns are numbers without a guess, so they can be converted all at once."""

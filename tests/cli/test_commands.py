@@ -40,7 +40,13 @@ def test_compare_logs_one_whole_run(rdiv, mlflow, sales):
     assert run.data.params["data.p.fingerprint"] != run.data.params["data.q.fingerprint"]
     assert "version.torch" in run.data.tags
     files = {file.path for file in mlflow.list_artifacts(run.info.run_id)}
-    assert files == {"config.yaml", "null_distribution.png", "result.json"}
+    assert files == {
+        "config.yaml",
+        "null_distribution.png",
+        "report.html",
+        "result.json",
+        "schema.yaml",
+    }
 
 
 def test_no_shift_passes_and_tracking_can_be_off(rdiv, mlflow, sales):

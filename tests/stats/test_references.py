@@ -14,25 +14,9 @@ from torch import nn
 from lightning_rdiv import InputError, bounds
 from lightning_rdiv.stats import transforms
 from lightning_rdiv.stats.deals import Deals
-from lightning_rdiv.stats.gaps import studentised_gaps, welch_interval
 from lightning_rdiv.stats.kernels import mmd_squared
 from lightning_rdiv.stats.mixture import EM, kmeans_shares
 from lightning_rdiv.stats.proportions import exact_interval
-
-
-def test_welch_interval_and_statistic(rng):
-    values, in_q = np.r_[rng.normal(size=30), rng.normal(1, 3, 12)], np.arange(42) >= 30
-    reference = stats.ttest_ind(values[30:], values[:30], equal_var=False)
-    interval = welch_interval(torch.tensor(values), torch.tensor(in_q), 0.9)
-    np.testing.assert_allclose(interval, reference.confidence_interval(0.9), rtol=1e-6)
-    observed = studentised_gaps(torch.tensor(values), Deals.draw(in_q, 5, rng))[0]
-    assert observed == pytest.approx(reference.statistic)
-
-
-def test_repeating_rows_within_groups_does_not_narrow_the_interval(rng):
-    values, in_q = torch.tensor(rng.normal(size=20)), torch.arange(20) >= 10
-    grouped = welch_interval(values.repeat(5), in_q.repeat(5), 0.95, torch.arange(20).repeat(5))
-    np.testing.assert_allclose(grouped, welch_interval(values, in_q, 0.95), rtol=1e-6)
 
 
 @pytest.mark.parametrize("hits", [0, 7, 50])

@@ -1,0 +1,59 @@
+"""The HTML report of a comparison: the answer first, the evidence last."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.reports import html
+from lightning_rdiv.reports.charts import Chart, column_chart, null_chart
+from lightning_rdiv.reports.finding_charts import finding_chart
+from lightning_rdiv.reports.model_phrases import amount, cause_sentence, metric_sentence, span
+from lightning_rdiv.reports.phrases import size_sentence
+from lightning_rdiv.results import Comparison
+from lightning_rdiv.settings.compare import METRIC_TITLES
+
+PLOTTED_COLUMNS = 200
+LISTED_COLUMNS = 7
+
+
+def comparison_page(result: Comparison) -> str:
+    source = result.source
+    table = pd.concat([source.inputs, source.labels, source.predictions], axis=1)
+    changed = [entry for entry in result.columns if entry["changed"]]
+    plotted = [entry for entry in changed if entry["column"] in table]
+    shown = [entry["column"] for entry in result.columns[:LISTED_COLUMNS]]
+    shown = [name for name in shown if name in source.samples[0].table]
+    return html.render(
+        "comparison.html",
+        result.to_dict(),
+        detected=result.p_value <= result.alpha,
+        size_sentence=size_sentence(result.size, result.size_lower),
+        metric_sentence=metric_sentence(result),
+        cause_sentence=cause_sentence(result),
+        wording={"titles": METRIC_TITLES, "amount": amount, "span": span},
+        findings=[_illustrated(finding, table, result) for finding in result.findings],
+        changed=changed,
+        column_charts=[
+            (entry, column_chart(table[entry["column"]], source.side))
+            for entry in plotted[:PLOTTED_COLUMNS]
+        ],
+        unplotted=len(plotted[PLOTTED_COLUMNS:]),
+        shown=shown,
+        typical=[html.rows(source, shown, result.typical_positions(side)) for side in (0, 1)],
+        null_chart=null_chart(result.null_distribution, result.statistic),
+        loss_chart=_loss_chart(result),
+    )
+
+
+def _illustrated(
+    finding: dict[str, Any], table: pd.DataFrame, result: Comparison
+) -> dict[str, Any]:
+    return {**finding, "chart": finding_chart(finding, table, result.source.side, result.losses)}
+
+
+def _loss_chart(result: Comparison) -> Chart | None:
+    if result.losses is None:
+        return None
+    known = ~np.isnan(result.losses)
+    return column_chart(pd.Series(result.losses[known]), result.source.side[known])
