@@ -1,5 +1,6 @@
 """The two library calls. They print nothing, write nothing and leave global random state alone."""
 
+import os
 from collections.abc import Mapping
 from typing import Any
 
@@ -33,6 +34,7 @@ def compare(
     min_size: float | None = None,
     prediction: Columns | None = None,
     metric: str | None = None,
+    save_hypothesis: str | os.PathLike[str] | None = None,
     task: str = CompareSettings.task,
     loss: str = CompareSettings.loss,
     read: Mapping[str, Any] | None = None,
@@ -60,7 +62,8 @@ def compare(
         tolerance: Ask instead whether the risk on `q` is higher by more than this. Implies `rdiv`.
             That test is approximate.
         keep: Columns to use although they look like a row number, an id or a date.
-        features: `resnet18` describes pictures by a pretrained network's features.
+        features: What describes texts or pictures: `resnet18`, a Hugging Face model's name or
+            folder, a torch module or a function; or a mapping from column to one of these.
         schema: Overrides the roles that are guessed: a `Schema`, a mapping such as
             `{"zip": "category"}`, or a YAML file.
         about: `data` looks for any change, and `model` for one that the hypothesis notices. `None`
@@ -68,10 +71,12 @@ def compare(
         min_size: Reject only if more than this share of the rows surely differs.
         prediction: The column, or one for each class, that holds a model's logged outputs.
         metric: What `tolerance` is about, such as `accuracy` or `recall`.
+        save_hypothesis: A file for the fitted hypothesis and its encoders; see `load_model`.
         task: `classification` or `regression`, if the labels' type misleads.
         loss: `log` or `error` for classes; `squared` or `absolute` for numbers.
         read: How to read files, as in `{"decimal": ","}`.
-        trainer: The Lightning Trainer's `devices`, `num_nodes`, `strategy` and `precision`.
+        trainer: The Lightning Trainer's `devices`, `num_nodes`, `strategy`, `precision` and
+            `callbacks`, and the `validation_share` of the rows.
 
     Raises:
         InputError: A `ValueError` that says what is wrong with the data or the settings.

@@ -74,7 +74,7 @@ class Explanation:
 
     @property
     def size_lower(self) -> float:
-        return self._sizes[1] if self.detected or self.question.about == "model" else 0.0
+        return self._sizes[1]
 
     @cached_property
     def by_class(self) -> list[dict[str, Any]]:

@@ -41,8 +41,8 @@ def sample_names(inputs: dict[str, Any]) -> list[str]:
         ]
     paths = [name.partition(" [")[0] for name in names]  # A split names its rows in brackets.
     shared = set(Path(paths[0]).parents).intersection(*(Path(path).parents for path in paths))
-    folder = max(map(str, shared), key=len, default="")
-    return [name.removeprefix(folder + os.sep) for name in names]
+    folder = max(shared, key=lambda path: len(path.parts), default="")
+    return [name.removeprefix(f"{folder}{os.sep}") for name in names]
 
 
 def size_sentence(size: float, lower: float) -> str:
