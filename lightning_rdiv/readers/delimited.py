@@ -51,7 +51,7 @@ def _layout(path: Path, options: ReadSettings) -> tuple[Dialect, Header, int]:
             size += len(line)
             if size > _HEAD_CHARACTERS and len(head) > 4:
                 break
-    if any("\0" in line for line in head):
+    if 10 * sum(line.count("\0") for line in head) > size:
         raise InputError(f"{path} is not {options.encoding} text. {text.ENCODING_HINT}")
     if not "".join(head).strip():
         raise InputError(f"{path} has no rows.")

@@ -1,6 +1,7 @@
-"""The time and memory that reading takes, each in a fresh process. Memory includes the imports."""
+"""The time and memory that reading takes, each case in a process forked after the imports."""
 
 import gzip
+import resource
 import time
 import zipfile
 from collections.abc import Callable, Iterator
@@ -27,14 +28,14 @@ def _compared(p: Path, q: Path, read: Row) -> Row:
         outcome = f"p = {compare(p, q, read=read, permutations=199).p_value:.3f}"
     except InputError:
         outcome = "refused"
-    # Unlike `getrusage`, Linux's own record does not start from the peak of the parent.
-    status = dict(line.split(":", 1) for line in Path("/proc/self/status").read_text().splitlines())
-    peak = int(status["VmHWM"].split()[0]) / 2**20
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20
     return {"outcome": outcome, "CPU s": time.process_time() - start, "peak GiB": peak}
 
 
 def _measured(p: Path, q: Path, **read: Any) -> Row:
-    with ProcessPoolExecutor(1, get_context("spawn")) as pool:
+    context = get_context("forkserver")
+    context.set_forkserver_preload(["lightning_rdiv.jobs.compare"])
+    with ProcessPoolExecutor(1, context) as pool:
         return pool.submit(_compared, p, q, read).result()
 
 

@@ -187,6 +187,10 @@ def test_a_stray_quote_in_tab_separated_text_is_text():
     assert cells(read(spelt("\t", rows))) == rows
 
 
+def test_one_nul_does_not_make_it_another_encoding():
+    assert cells(read(insert("1,padded\0,2", 1)))[0] == ["1", "padded\0", "2"]
+
+
 def test_repeated_names_are_numbered_with_a_notice():
     sample = read("a,a,a_1,a\n1,2,3,4\n")
     assert list(sample.table) == ["a", "a_2", "a_1", "a_3"]
