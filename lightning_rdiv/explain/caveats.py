@@ -53,9 +53,10 @@ def _one_sided(merged: Merged, column: pd.Series, kind: str) -> list[str]:
             notice = (
                 f"Only {sample.name} has the {kind} {listing(names[only], 4)} in {column.name!r}."
             )
-            # A category of a few rows is on one side by chance.
-            expected = counts[only[0], side] * (len(merged) / len(sample) - 1)
-            notices.append(Minor(notice) if kind == "category" and expected < 10 else notice)
+            # A category of a few rows is on one side by chance, and hardly moves the answer.
+            rows = counts[only[0], side]
+            rare = rows * (len(merged) / len(sample) - 1) < 10 or rows < 0.01 * len(sample)
+            notices.append(Minor(notice) if kind == "category" and rare else notice)
     return notices
 
 

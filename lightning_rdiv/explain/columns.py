@@ -1,23 +1,16 @@
 """Each column's size, on the scale of the whole comparison's, and its change in its own units."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.stats.conditions import is_number, number_text
+from lightning_rdiv.explain.changes import CLEAR, change_in_blanks, change_in_values
+from lightning_rdiv.explain.wording import from_to, shares_apart
+from lightning_rdiv.stats.conditions import is_number, subject
 
 BINS = 64
 EDGE_ROWS = 20_000
 FOLDS = 4
-QUANTILES = {
-    "median": 0.5,
-    "90th percentile": 0.9,
-    "10th percentile": 0.1,
-    "99th percentile": 0.99,
-    "1st percentile": 0.01,
-}
 
 
 def table_with_label(data: MergedDataModule) -> pd.DataFrame:
@@ -69,67 +62,26 @@ def _best_range(gaps: np.ndarray) -> np.ndarray:
     return chosen
 
 
-def column_summary(column: pd.Series, in_q: np.ndarray, unit: str = "") -> str:
-    """What moved most, first sample → second, such as `median 310 → 355`."""
-    p, q = column[~in_q], column[in_q]
-    missing = p.isna().mean(), q.isna().mean()
-    phrases = (
-        {f"missing {share_change(*missing)}": abs(missing[1] - missing[0])} if any(missing) else {}
-    )
-    if p.count() and q.count():
-        present, p, q = 1 - max(missing), p.dropna(), q.dropna()
-        found = _shares(p, q) if not is_number(column) else _numbers(p, q, unit)
-        phrases = {text: weight * present for text, weight in found.items()} | phrases
-    ranked = sorted(phrases, key=phrases.__getitem__, reverse=True)
-    return "; ".join(text for text in ranked[:2] if phrases[text] >= 0.5 * phrases[ranked[0]])
-
-
-def _shares(p: pd.Series, q: pd.Series) -> dict[str, float]:
-    """The values that gained and lost most."""
-    shares = pd.concat([side.value_counts(normalize=True) for side in (p, q)], axis=1).fillna(0)
-    gains = shares.iloc[:, 1] - shares.iloc[:, 0]
-    values = [gains.idxmax()] if len(shares) <= 2 else [gains.idxmax(), gains.idxmin()]
-    return {
-        f"{_value_text(value)} {share_change(*shares.loc[value])}": abs(gains[value])
-        for value in values
-    }
-
-
-def _numbers(p: pd.Series, q: pd.Series, unit: str) -> dict[str, float]:
-    """The quantile that moved most, unless one value, such as -9999, explains as much."""
-    first, second = np.sort(p.to_numpy()), np.sort(q.to_numpy())
-    phrases = {}
-    for name, level in QUANTILES.items():
-        before, after = (side[round(level * (len(side) - 1))] for side in (first, second))
-        moved = max(abs((first <= v).mean() - (second <= v).mean()) for v in (before, after))
-        phrases[f"{name} {number_change(before, after)} {unit}".strip()] = moved * (before != after)
-    median = next(iter(phrases))
-    best = max(phrases, key=lambda text: phrases[text] * (2 if text == median else 1))
-    shares = _shares(p, q)
-    least = (
-        0 if p.nunique() <= 2 >= q.nunique() else max(0.8 * phrases[best], 3 / len(p), 3 / len(q))
-    )
-    return {text: gap for text, gap in shares.items() if gap >= least} or {best: phrases[best]}
-
-
-def _value_text(value: Any) -> str:
-    return f"exactly {number_text(value, 6)}:" if isinstance(value, float) else f"{str(value)!r}:"
-
-
-def number_change(before: float, after: float) -> str:
-    """With as many digits as it takes to tell them apart."""
-    digits = next((d for d in range(3, 13) if number_text(before, d) != number_text(after, d)), 3)
-    return f"{number_text(before, digits)} → {number_text(after, digits)}"
-
-
-def share_change(before: float, after: float) -> str:
-    return f"{percent(before)} → {percent(after)}"
-
-
-def percent(share: float) -> str:
-    """Never 0% or 100% unless it is."""
-    if 0 < share < 0.001:
-        return "<0.1%"
-    if 0.999 < share < 1:
-        return ">99.9%"
-    return f"{share:.1%}" if 0 < share < 0.0995 or 0.995 <= share < 1 else f"{share:.0%}"
+def column_summary(column: pd.Series, in_q: np.ndarray, changed: bool, unit: str = "") -> str:
+    """What moved, as in `is higher: median 310 → 355`, or else what is typical."""
+    note = f" (in {unit})" if unit else ""
+    if changed:
+        changes = change_in_values(column, in_q), change_in_blanks(column, in_q)
+        clear = [change for change in changes if change.evidence >= CLEAR]
+        ranked = sorted(clear, key=lambda change: -change.size) or [
+            max(changes, key=lambda change: change.evidence)
+        ]
+        texts = (
+            change.text.removeprefix(f"{subject(column.name)} ")
+            for change in ranked
+            if 4 * change.size >= ranked[0].size
+        )
+        return "; ".join(texts) + note
+    p, q = column[~in_q].dropna(), column[in_q].dropna()
+    if not (len(p) and len(q)):
+        return "has no values in one sample"
+    if is_number(column):
+        return f"median {from_to(p.median(), q.median())}{note}"
+    commonest = column.mode().iloc[0]
+    before, after = shares_apart((p == commonest).mean(), (q == commonest).mean())
+    return f'"{commonest}" {before} → {after}'

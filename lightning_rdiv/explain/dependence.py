@@ -36,9 +36,12 @@ def dependence_notices(merged: Merged) -> list[str]:
 
 
 def _repeating(merged: Merged, role: Role) -> list[str]:
+    """The columns that would make groups, the finest first."""
     table = merged.samples[0].table
     names = [name for name in merged.schema.named(role) if name in table]
-    return [name for name in names if 1 < table[name].nunique() < 0.6 * table[name].count()]
+    counts = {name: table[name].nunique() for name in names}
+    repeating = [name for name in names if 1 < counts[name] < 0.6 * table[name].count()]
+    return sorted(repeating, key=counts.__getitem__, reverse=True)
 
 
 def _ids_in_runs(merged: Merged) -> list[str]:

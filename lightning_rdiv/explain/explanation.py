@@ -8,6 +8,7 @@ import numpy as np
 
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.explain.columns import column_size, column_summary, table_with_label
+from lightning_rdiv.explain.findings import find
 from lightning_rdiv.explain.size import measure_size
 from lightning_rdiv.explain.slices import gaps_by_class, gaps_by_slice
 from lightning_rdiv.methods.base import Outcome, Question
@@ -42,7 +43,7 @@ class Explanation:
             if name in table:
                 size = column_size(table[name], in_q) if changed else 0.0
                 unit = self.merged.schema.columns[name].unit
-                summary = column_summary(table[name], in_q, unit)
+                summary = column_summary(table[name], in_q, changed, unit)
             else:
                 size, summary = self._block(name, changed)
             entries.append(
@@ -90,4 +91,4 @@ class Explanation:
 
     @cached_property
     def findings(self) -> list[dict[str, Any]]:
-        return []
+        return find(self.question, self.outcome, self.detected)

@@ -10,7 +10,7 @@ from lightning_rdiv.runtime.seeding import stream
 from lightning_rdiv.stats.distance import share_gap, share_gap_bound
 
 STAGES = (0.2, 0.35, 0.6, 1)
-MAX_TRAINING_ROWS = 30_000  # of each side
+MAX_TRAINING_ROWS = 15_000  # of each side
 MAX_CELLS = 2**25
 THRESHOLDS = (0, 0.25, -0.25, 0.5, -0.5, 1, -1, 2, -2)
 CAUTION = 2  # standard errors; it favours a small, sure set over a large, noisy one

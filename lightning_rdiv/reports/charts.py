@@ -9,7 +9,7 @@ import pandas as pd
 from lightning_rdiv.reports.histograms import Axis, spikes
 from lightning_rdiv.stats.conditions import is_number, number_text
 
-MAX_BARS = 10
+MAX_BARS = 8
 MAX_COUNTED_VALUES = 12
 SCATTERED_ROWS = 300
 
@@ -32,7 +32,7 @@ class Chart:
 
 def column_chart(column: pd.Series, side: np.ndarray) -> Chart:
     if not is_number(column) or column.nunique() <= MAX_COUNTED_VALUES:
-        return Chart(_value_bars(column, side))
+        return _value_chart(column, side)
     values = column.to_numpy(float)
     apart = spikes(values[~np.isnan(values)])
     shown = ~np.isnan(values) & ~np.isin(values, apart)
@@ -86,7 +86,7 @@ def null_chart(null: np.ndarray, observed: float) -> Chart:
 
 
 def _histogram(values: np.ndarray, side: np.ndarray, rows: np.ndarray) -> tuple[Chart, np.ndarray]:
-    axis = Axis.fit(values)
+    axis = Axis.fit(values, side)
     edges = axis.edges(values)
     axis = Axis(edges[0], edges[-1], axis.unit)
     places = axis.place(edges)
@@ -101,7 +101,7 @@ def _histogram(values: np.ndarray, side: np.ndarray, rows: np.ndarray) -> tuple[
     ), edges
 
 
-def _value_bars(column: pd.Series, side: np.ndarray) -> list[tuple[str, Pair]]:
+def _value_chart(column: pd.Series, side: np.ndarray) -> Chart:
     """All the values in their natural order, or those that moved most."""
     codes, values = pd.factorize(column)
     names = [number_text(value, 7) if isinstance(value, float) else str(value) for value in values]
@@ -113,10 +113,9 @@ def _value_bars(column: pd.Series, side: np.ndarray) -> list[tuple[str, Pair]]:
     else:
         chosen = np.argsort(-np.abs(np.diff(shares)[:, 0]), kind="stable")[:MAX_BARS].tolist()
     bars = [(names[code], (shares[code, 0], shares[code, 1])) for code in chosen]
-    if len(chosen) < len(names):
-        others = (codes >= 0) & ~np.isin(codes, chosen)
-        bars.append(share_bar(f"{len(names) - len(chosen):,} other values", others, side))
-    return bars + ([share_bar("missing", codes < 0, side)] if column.hasnans else [])
+    bars += [share_bar("missing", codes < 0, side)] if column.hasnans else []
+    some = f"the {len(chosen)} of {len(names):,} values that moved most"
+    return Chart(bars, caption=some if len(chosen) < len(names) else "")
 
 
 def _natural(name: str) -> list[tuple[str, int]]:

@@ -24,14 +24,18 @@ class Axis:
     unit: float | None = None
 
     @classmethod
-    def fit(cls, values: np.ndarray) -> "Axis":
-        low, first, last, high = np.quantile(values, [TAIL, 0.1, 0.9, 1 - TAIL], method="nearest")
+    def fit(cls, values: np.ndarray, side: np.ndarray | None = None) -> "Axis":
+        """Wide enough for both samples, and logarithmic if that would squash either."""
+        parts = [values] if side is None else [values[side == s] for s in np.unique(side)]
+        levels = [TAIL, 0.1, 0.9, 1 - TAIL]
+        ends = np.array([np.quantile(part, levels, method="nearest") for part in parts])
+        low, high, bulk = ends.min(), ends.max(), (ends[:, 2] - ends[:, 1]).min()
         if low == high:
             margin = abs(low) / 100 or 1
             return cls(low - margin, high + margin)
-        if last - first >= MIN_BULK * (high - low):
-            return cls(low, high)
-        return cls(low, high, float(np.quantile(np.abs(values[values != 0]), 0.1)))
+        unit = float(np.quantile(np.abs(values[values != 0]), 0.1))
+        squashed = bulk < MIN_BULK * (high - low) and max(-low, high) > 5 * unit
+        return cls(low, high, unit if squashed else None)
 
     def place(self, values: np.ndarray) -> np.ndarray:
         """From 0 at `low` to 1 at `high`."""

@@ -13,7 +13,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from PIL import Image
 
 from lightning_rdiv import __version__
-from lightning_rdiv.explain.columns import percent
+from lightning_rdiv.explain.wording import percent
 from lightning_rdiv.reports.phrases import sample_names, what_was_read
 from lightning_rdiv.schema.merged import Merged
 

@@ -5,7 +5,7 @@ import textwrap
 from collections.abc import Iterator
 
 from lightning_rdiv.errors import printable
-from lightning_rdiv.explain.columns import percent
+from lightning_rdiv.explain.wording import percent
 from lightning_rdiv.notices import by_weight
 from lightning_rdiv.reports.model_phrases import amount, cause_sentence, metric_sentence
 from lightning_rdiv.reports.phrases import size_sentence, what_was_read
@@ -36,10 +36,9 @@ def _comparison_lines(result: Comparison) -> Iterator[Line]:
     if result.p_value <= result.alpha:
         yield "Size", size_sentence(result.size, result.size_lower)
     for place, finding in enumerate(result.findings, 1):
-        yield (
-            "Findings" * (place == 1),
-            f"{place}. {finding['text']} (p = {finding['p_value']:.3g})",
-        )
+        doubt = "; only a lead" if finding["p_value"] > result.alpha else ""
+        text = f"{place}. {finding['text']} (p = {finding['p_value']:.3g}{doubt})"
+        yield "Findings" if place == 1 else "", text
     yield "Columns", _changed_columns(result)
     yield "Read", what_was_read(result.inputs)
     model = f" with {result.hypothesis}" if result.hypothesis else ""

@@ -39,6 +39,7 @@ class FromData(Shown):
             "numeric": merged.numeric_columns,
             "categorical": merged.categorical_columns,
             "text": merged.schema.named(Role.TEXT),
+            "pictures": merged.schema.named(Role.PICTURE),
             "vectors": merged.schema.named(Role.VECTOR),
             "image_shape": None if merged.images is None else list(merged.images.shape[1:]),
             "target": None if merged.labels is None else merged.labels.name,

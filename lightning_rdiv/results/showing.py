@@ -19,6 +19,11 @@ class Shown:
     def save_html(self, path: str | os.PathLike[str]) -> None:
         write_atomically(Path(path).expanduser(), self.to_html())
 
+    def __repr__(self) -> str:
+        """What the command would print."""
+        name = f"{type(self).__name__.lower()}_summary"
+        return import_object(f"lightning_rdiv.reports.terminal.{name}")(self)
+
     def _repr_html_(self) -> str:
         """In a frame, so that the page's styles and the notebook's stay apart."""
         style = "width: 100%; height: 720px; border: 0; background: #fff"

@@ -1,5 +1,7 @@
 """A column's cells as the values that its role calls for."""
 
+import re
+
 import numpy as np
 import pandas as pd
 
@@ -80,9 +82,11 @@ def not_a_number(cells: Cells) -> InputError:
     value = str(cell_at(cells, row)).strip()
     if not looks_like_a_number(value):
         mend = (
-            f"If it marks a missing value, set read.missing=[{value!r}]. If it is in a title, "
-            "units or total row, remove the row (read.skip=N and read.footer=N drop outer rows)."
+            f"If it marks a missing value, set read.missing=[{value!r}]. If it is in a row of "
+            "units or totals, remove that row; read.footer=N drops the last rows."
         )
+    elif cells.options.decimal == "." and re.search(r"\.\d{3},", value):
+        mend = "For decimal commas set read.decimal=, and read.thousands=. too."
     elif cells.options.decimal == ",":
         mend = "If the point separates thousands, set read.thousands=. too."
     else:

@@ -40,9 +40,13 @@ def words_of(name: str) -> str:
 def holds_dates(cells: Cells) -> bool:
     if any(isinstance(example, datetime.date | pd.Period) for example in cells.examples):
         return True
-    if not all(isinstance(example, str) for example in cells.examples) or cells.numbers.plain:
+    if not any(isinstance(example, str) for example in cells.examples) or cells.numbers.plain:
         return False
-    names = cells.text.categories
+    # One sample is enough: a spreadsheet may have turned the other's dates into numbers.
+    return any(_mostly_dates(cells.text[span].dropna().unique()) for span in cells.spans)
+
+
+def _mostly_dates(names: pd.Categorical) -> bool:
     probe = [name.strip() for name in names[:: len(names) // PROBE + 1]]
     dated = sum(bool(_DATE.fullmatch(name) or _PERIOD.fullmatch(name)) for name in probe)
     return dated > 0.7 * len(probe)

@@ -68,10 +68,10 @@ def test_wines_hardly_overlap(real_data):
 @pytest.mark.parametrize(
     ("change", "size", "summary"),
     [
-        (lambda x, hit: x + 10, distance(1), "median "),
-        (lambda x, hit: np.where(hit, np.nan, x), 0.2, "missing 0% → 20%"),
-        (lambda x, hit: np.where(hit, -9999, x), 0.2, "exactly -9,999: 0% → 20%"),
-        (lambda x, hit: 100 + 2 * (x - 100), 0.3227, "th percentile"),
+        (lambda x, hit: x + 10, distance(1), "is higher: median "),
+        (lambda x, hit: np.where(hit, np.nan, x), 0.2, "is missing in 20% of rows, up from 0%"),
+        (lambda x, hit: np.where(hit, -9999, x), 0.2, "is -9,999 in 20% of rows"),
+        (lambda x, hit: 100 + 2 * (x - 100), 0.3227, "more spread out"),
     ],
 )
 def test_a_columns_size_and_summary(change, size, summary, rng):
@@ -81,4 +81,4 @@ def test_a_columns_size_and_summary(change, size, summary, rng):
         np.arange(10_000) >= 5000,
     )
     assert column_size(column, in_q) == pytest.approx(size, abs=0.03)
-    assert summary in column_summary(column, in_q)
+    assert summary in column_summary(column, in_q, changed=True)

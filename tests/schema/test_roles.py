@@ -23,6 +23,7 @@ CASES = [
     ("key", lambda rng, side: [uuid.UUID(bytes=rng.bytes(16)).bytes for _ in range(N)], "id"),
     ("day", lambda rng, side: pd.date_range("2024-01-01", periods=N).strftime("%d/%m/%Y"), "date"),
     ("created_at", lambda rng, side: 1.7e9 + rng.random(N) * 1e6, "date"),
+    ("when", lambda rng, side: [["2024-01-05", "45296"][side]] * N, "date"),
     ("issued", lambda rng, side: [["Dec-2011", "Jan-2012"][side]] * N, "date"),
     ("period", lambda rng, side: [f"2024Q{side + 1}"] * N, "date"),
     ("order_date", lambda rng, side: 20240101 + rng.integers(28, size=N), "date"),
