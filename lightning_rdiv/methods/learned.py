@@ -21,7 +21,7 @@ from lightning_rdiv.methods.splitting import check_share, training_rows
 from lightning_rdiv.methods.stack import Stack, stack_size
 from lightning_rdiv.runtime.batches import Batches
 from lightning_rdiv.runtime.engine import Engine
-from lightning_rdiv.runtime.seeding import derive, seeded
+from lightning_rdiv.runtime.seeding import derive, torch_seeded
 from lightning_rdiv.stats.deals import Deals
 
 Pair = tuple[Tensor, Tensor]
@@ -50,7 +50,7 @@ class Inputs:
     """Scales rows as the training rows were. Labels count as further columns."""
 
     def __init__(self, training: MergedDataModule) -> None:
-        self.scaling = Standardise(training.x.shape[1:]).to(training.x.device)
+        self.scaling = Standardise(training.x.shape[1:]).to(training.device)
         self.scaling.adapt(training.inputs(slice(4096)))
         self.classes = pd.Index([] if training.classes is None else training.classes)
         self.label_scale = label_scale(training)
@@ -131,9 +131,9 @@ class Learned(Method):
         inputs, seed = Inputs(data), derive(question.settings.seed, "learn")
         x = inputs(data)
         p, q = x[~in_q], x[in_q]
-        with seeded(seed, x.device), torch.no_grad():
+        with torch_seeded(seed, x.device), torch.no_grad():
             n = min(len(p), len(q), TUNING_ROWS)
-            return Lesson(inputs, p, q, self.learner(p[:n], q[:n]), seed)
+            return Lesson(inputs, p, q, self.learner(p[:n], q[:n]).to(x.device), seed)
 
     def _learn(self, lessons: list[Lesson], engine: Engine) -> None:
         """The lessons have rows of one shape."""
@@ -170,7 +170,9 @@ def feature_network(example: Tensor, width: int | None) -> tuple[nn.Sequential, 
     for narrow, wide in zip((example.shape[1], 16, 32, 64), (16, 32, 64, 128), strict=True):
         normalise = [nn.BatchNorm2d(wide, eps=0.8)] if layers else []
         layers += [nn.Conv2d(narrow, wide, 3, 2, 1), nn.LeakyReLU(0.2), *normalise]
-    head = [nn.AdaptiveAvgPool2d(2), nn.Flatten(), nn.Linear(512, width or 100)]
+    if not all(16 < side <= 32 for side in example.shape[2:]):
+        layers.append(nn.AdaptiveAvgPool2d(2))  # Only if needed: on a GPU it does not repeat.
+    head = [nn.Flatten(), nn.Linear(512, width or 100)]
     return nn.Sequential(*layers, *head).to(example.device), width or 100
 
 

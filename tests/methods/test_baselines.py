@@ -5,9 +5,9 @@ import torch
 from scipy.spatial.distance import cdist, pdist
 from scipy.special import logsumexp
 from scipy.stats import ks_2samp, multivariate_normal
-from support import assert_level
 
 from lightning_rdiv import compare, config
+from lightning_rdiv.checks import check_method
 from lightning_rdiv.hypotheses import fitting
 from lightning_rdiv.methods.c2st import Discriminator
 from lightning_rdiv.methods.mmd import GaussianKernel
@@ -37,13 +37,8 @@ def test_every_method_finds_a_plain_shift_in_tables_and_pictures(name, rng):
 
 
 @pytest.mark.parametrize("name", METHODS)
-def test_every_method_keeps_its_level(name, rng):
-    p_values = [
-        compare(*rng.normal(size=(2, 24, 2)), brief(name, 2), permutations=19, seed=s).p_value
-        for s in range(25)
-    ]
-    assert_level(p_values)
-    assert np.mean(p_values) > 0.3
+def test_every_method_keeps_its_level(name):
+    check_method(brief(name, 2))
 
 
 def test_mmd_fuse_against_its_formula(rng):
