@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 
 from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError, listing
-from lightning_rdiv.notices import Minor
 from lightning_rdiv.readers.joining import typed_column
 from lightning_rdiv.readers.parts import Part, Positions, numbers
 from lightning_rdiv.readers.sample import Sample
@@ -79,11 +78,7 @@ def arrow_parts(
 def _load(table: pa.Table, like: Sample, start: int, positions: Positions) -> Sample:
     frame = to_frame(table[positions] if isinstance(positions, slice) else table.take(positions))
     frame.index = pd.Index(numbers(positions, start))
-    notices = [
-        Minor(f"In {like.name}, {column!r} numbers the classes {listing(names)} from 0.")
-        for column, names in _class_labels(table.schema).items()
-    ]
-    return replace(like, table=frame, notices=[*like.notices, *notices])
+    return replace(like, table=frame, class_names=_class_labels(table.schema))
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

@@ -26,6 +26,7 @@ class Sample:
     from_text: bool = False  # True when the file has no types, so that its cells are strings
     files: np.ndarray | None = None  # each row's file, when there are several
     image_column: str | None = None  # the column that `images` came out of
+    class_names: dict[str, list[str]] = field(default_factory=dict)  # of numbered classes
 
     def __len__(self) -> int:
         return len(self.table)

@@ -150,5 +150,5 @@ def _words(cells: Cells, keep: bool) -> Column:
     if not tokens:
         return Column(Role.TEXT)
     # In a short table, codes that repeat now and then may be a long tail of categories.
-    unique = all(pd.Series(cells.text[span]).dropna().is_unique for span in cells.spans)
+    unique = identity.never_repeats(cells)
     return identity.IDENTIFIER if not keep and (unique or len(cells) > 2000) else CODES

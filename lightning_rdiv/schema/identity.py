@@ -26,10 +26,11 @@ _OWNER_NAME = re.compile(
     r"^(id|uuid|guid)$|(user|customer|client|patient|subject|person|member|account|employee|student"
     r"|visitor|household|session|visit|device|order|transaction|request|trace|invoice) ?(uu)?id$"
 )
+_CODE_NAME = re.compile(r"\b(product|item|sku|article|zone|location|store|shop|category|brand)\b")
 _EXPORT_NAME = re.compile(
-    r"\b(scrape|crawl|batch|export|snapshot|extract|etl|ingest\w*|load|run|job|dump)\b"
+    r"\b(scrape|crawl|batch|export|snapshot|extract|etl|ingest\w*|dump)( (id|no|number|name))?$"
 )
-_PERIOD_NAME = re.compile(r"\b(year|yr|quarter|month|mnth|week|period|day|date|file(name)?)\b")
+_PERIOD_NAME = re.compile(r"\b(year|yr|quarter|month|mnth|week|period|day|date|file ?(name)?)$")
 _BIRTH_NAME = re.compile(r"birth|\b(dob|born)\b")
 
 
@@ -61,13 +62,19 @@ def reason_to_leave_out(cells: Cells) -> Column | None:
         if _EXPORT_NAME.search(words):
             return EXPORT
         owners = _OWNER_NAME.search(words) and len(cells.counts) > MANY_OWNERS
-        return IDENTIFIER if owners or hardly_repeats(cells) else None
+        # A long tail of products hardly repeats either.
+        unique = never_repeats(cells) if _CODE_NAME.search(words) else hardly_repeats(cells)
+        return IDENTIFIER if owners or unique else None
     return None
 
 
 def hardly_repeats(cells: Cells, share: float = 0.9) -> bool:
     """Two exports may each hold a row, so an id can occur twice."""
     return bool(cells.counts[cells.counts <= 2].sum() > share * cells.counts.sum())
+
+
+def never_repeats(cells: Cells) -> bool:
+    return all(pd.Series(cells.text[span]).dropna().is_unique for span in cells.spans)
 
 
 def _one_value_a_sample(cells: Cells) -> bool:

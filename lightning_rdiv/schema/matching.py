@@ -39,6 +39,13 @@ def _require_alike(first: Sample, other: Sample) -> None:
             raise InputError(
                 f"{first.name} has {widths[0]} columns and {other.name} has {widths[1]}."
             )
+    for column, names in first.class_names.items():
+        theirs = other.class_names.get(column, names)
+        if any(ours != name for ours, name in zip(names, theirs, strict=False)):
+            raise InputError(
+                f"{first.name} and {other.name} number the classes of {column!r} differently: "
+                f"{listing(names)} against {listing(theirs)}. Give both the same ClassLabel."
+            )
     if first.named != other.named and not first.table.columns.equals(other.table.columns):
         bare, named = (first, other) if other.named else (other, first)
         raise InputError(

@@ -34,10 +34,13 @@ def even_out(values: np.ndarray, bits: Sequence[int], spans: Sequence[slice]) ->
             if any(_was_single(values[span, column][:PROBE]) for span in spans):
                 kept[column] = SINGLE
         floors = _rounding_floors(np.abs(probe))
+        typed = rounded(probe[:64], kept)
+        decimal = (_as_decimals(typed, kept) != typed).mean(0) > 0.1
     step = max(1, CHUNK_CELLS // max(values.shape[1], 1))
     for start in range(0, len(values), step):
         chunk = values[start : start + step]
         chunk[...] = rounded(chunk, kept)
+        chunk[:, decimal] = _as_decimals(chunk[:, decimal], kept[decimal])
         if floors.any():
             chunk[np.abs(chunk) < floors] = 0
 
@@ -46,6 +49,15 @@ def rounded(values: np.ndarray, bits: np.ndarray | int) -> np.ndarray:
     """To this many significant bits. Unlike a cast, it keeps 1e300."""
     fractions, exponents = np.frexp(values)
     return np.ldexp(np.rint(fractions * 2.0**bits), exponents - bits) + 0.0
+
+
+def _as_decimals(values: np.ndarray, bits: np.ndarray) -> np.ndarray:
+    """Gives back 4.49 for 4.48999977, wherever a short decimal rounds to the same value."""
+    with np.errstate(all="ignore"):
+        digits = np.floor((bits - 1) * np.log10(2))
+        scale = 10 ** (digits - 1 - np.floor(np.log10(np.abs(values)))).clip(0, 22)
+        short = np.rint(values * scale) / scale
+        return np.where(rounded(short, bits) == values, short, values)
 
 
 def _was_single(values: np.ndarray) -> bool:

@@ -23,12 +23,15 @@ MAX_LENGTH = 60
 PROBE = 300
 
 _SYMBOL = r"[$¢-¥฿\u20a0-\u20cf]"
-_CURRENCY = rf"[A-Z]{{0,2}}{_SYMBOL}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|Rs\.?"
+_CURRENCY = (
+    rf"[A-Z]{{0,2}}{_SYMBOL}|USD|EUR|GBP|CHF|JPY|CNY|INR|CAD|AUD|BRL|SEK|NOK|DKK|Rs\.?"
+    r"|[^\W\d_]{1,3}\.?(?=\s.*[.,]\d\d$)"  # Any short word before an amount with cents.
+)
 _GAPS = "'’ \u00a0\u202f"  # noqa: RUF001
 _QUANTITY = re.compile(
     rf"(?P<open>\()?(?P<sign>[-+−])?(?:(?P<currency>{_CURRENCY})\s*)?(?P<inner>[-+−])?"
     rf"(?P<digits>[.,]?\d+(?:[.,{_GAPS}]\d+)*\.?)(?P<power>[eE][-+]?\d+)?"
-    rf"\s*(?P<unit>(?:[%‰°]|{_SYMBOL}|/?[^\W\d_])(?:[^\W\d_]|[°/. ]){{0,14}}[23²³]?)?"
+    rf"\s*(?P<unit>(?:[%‰°\"]|{_SYMBOL}|/?[^\W\d_])(?:[^\W\d_]|[°/. ]){{0,14}}[23²³]?)?"
     r"(?P<minus>-)?(?(open)\))"
 )
 _WORDS = {"true": 1.0, "false": 0.0}

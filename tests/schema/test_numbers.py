@@ -20,6 +20,8 @@ NAN = np.nan
         (["$1,200.00", "($3.50)", "-$7", "$950"], [1200, -3.5, -7, 950], "$"),
         (["₹1,20,000", "₹70.25"], [120_000, 70.25], "₹"),
         (["1 200 €", "3.5 €", "0"], [1200, 3.5, 0], "€"),
+        (["kr 12.50", "kr 1 200.00"], [12.5, 1200], "kr"),
+        (['5.5"', '13"'], [5.5, 13], '"'),
         (["70.5 kg", "81kg", "−1 KG"], [70.5, 81, -1], "kg"),
         ([" 36 months", " 1 month"], [36, 1], "month"),
         (["21.5 °C", "-3 °C"], [21.5, -3], "°c"),
@@ -119,6 +121,12 @@ def test_one_error_lists_every_bad_column(rng):
 def test_storage_is_no_shift(first, second):
     values = merged(pd.DataFrame({"v": first}), pd.DataFrame({"v": second})).inputs["v"].tolist()
     assert values[:2] == values[2:]
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_prices_come_back_as_they_were_typed(dtype):
+    prices = [0.1, 4.49, 19.99, 1234.56]
+    assert merged(pd.DataFrame({"v": np.array(prices, dtype)})).inputs["v"].tolist() == prices
 
 
 def test_a_narrow_column_far_from_zero_keeps_its_digits(rng):

@@ -34,6 +34,9 @@ CASES = [
     ("nothing", lambda rng, side: [None] * N, "auto"),
     ("PickupZoneID", lambda rng, side: rng.integers(200, size=N), "category"),
     ("product_id", lambda rng, side: [f"SKU{i}" for i in rng.integers(90, size=N)], "category"),
+    ("ProductID", lambda rng, side: rng.integers(2000, size=N), "category"),
+    ("job_id", lambda rng, side: rng.integers(9, size=N), "category"),
+    ("batch_size", lambda rng, side: [32 + 32 * side] * N, "number"),
     ("gender_id", lambda rng, side: rng.integers(2, size=N), "category"),
     ("zip", lambda rng, side: rng.choice(["01234", "1234", "90210"], N), "category"),
     ("seat", lambda rng, side: [f"{i % 30}{'ABCDEF'[i % 6]}" for i in range(N)], "category"),
@@ -176,3 +179,16 @@ def test_total_rows(last, refused):
 def test_cells_that_are_no_vectors(cells, message):
     with pytest.raises(InputError, match=message):
         merged(pd.DataFrame({"v": cells}))
+
+
+def test_classes_numbered_in_another_order_are_refused():
+    datasets = pytest.importorskip("datasets")
+    p, q = (
+        datasets.Dataset.from_dict({"label": [0, 1]}).cast_column(
+            "label", datasets.ClassLabel(names=names)
+        )
+        for names in (["cat", "dog"], ["dog", "cat"])
+    )
+    assert merged(p, p).schema["label"] == "category"
+    with pytest.raises(InputError, match="number the classes of 'label' differently"):
+        merged(p, q)
