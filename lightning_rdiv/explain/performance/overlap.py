@@ -9,7 +9,8 @@ from lightning_rdiv.explain.performance.learning import Chances, halves
 from lightning_rdiv.stats.conditions import is_number
 
 MOST_ROWS = 20_000  # of each kind, to learn their odds from
-MOST_RATIO = 50  # Where wanted rows are this many times as dense, known rows do not cover them.
+# Known rows do not cover a region if it holds a few at most, and wanted ones are far denser there.
+FEW_ROWS, LEAST_RATIO = 10, 30
 RARE = 0.01
 MARGIN = 0.05  # A number this share of the range beyond it is still familiar.
 
@@ -44,8 +45,9 @@ def overlap(
     def ratios(chance: np.ndarray) -> np.ndarray:
         return chance / np.maximum(1 - chance, 1e-9) * len(some_known) / len(some_wanted)
 
-    uncovered = float(np.mean(ratios(odds.held_out[is_wanted]) > MOST_RATIO))
-    weights = np.minimum(ratios(chances), MOST_RATIO)
+    limit = max(LEAST_RATIO, np.sort(ratios(chances))[-FEW_ROWS:][0])
+    uncovered = float(np.mean(ratios(odds.held_out[is_wanted]) > limit))
+    weights = np.minimum(ratios(chances), limit)
     return Overlap(weights * len(wanted) * (1 - uncovered) / weights.sum(), uncovered)
 
 
