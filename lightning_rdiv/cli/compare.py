@@ -3,6 +3,7 @@
 import sys
 from argparse import Namespace
 from contextlib import redirect_stdout
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from lightning_rdiv.cli import shared
@@ -20,7 +21,9 @@ def main(arguments: Namespace) -> int:
     paths, settings = shared.read_arguments(arguments, CompareSettings)
     if len(paths) != (1 if settings.split_by else 2):
         raise InputError(f"Give two data sets, or one with --split-by COL. Got {len(paths)}.")
-    shared.check_outputs([arguments.report], [*paths, settings.model, settings.schema])
+    shared.check_outputs(
+        [arguments.report, settings.save_hypothesis], [*paths, settings.model, settings.schema]
+    )
 
     with Recording(settings, "compare", paths) as run:
         # These load torch, so they wait until the cheap checks have passed.
@@ -32,11 +35,11 @@ def main(arguments: Namespace) -> int:
             result = run_comparison(paths[0], paths[-1], settings, Engine.of(settings, True))
         if not settings.trainer.is_main_process:
             return 0
-        shared.show(result, comparison_summary(result), arguments.json)
-        if arguments.report or run.online:
-            files = _files(result, bool(arguments.report))
-            if arguments.report:
-                shared.save(arguments.report, files["report.html"])
+        shared.show(result, comparison_summary, arguments.json)
+        if arguments.report:
+            shared.save(arguments.report, result.to_html())
+        if run.online:
+            files = _files(result, settings.save_hypothesis)
             run.finish(result, settings, result.components, _numbers(result), files)
     return shared.SHIFT_FOUND if arguments.fail_on_shift and result.reject else 0
 
@@ -55,13 +58,15 @@ def _numbers(result: "Comparison") -> dict[str, Any]:
     return numbers
 
 
-def _files(result: "Comparison", page: bool) -> dict[str, str | bytes]:
+def _files(result: "Comparison", hypothesis: str | None) -> dict[str, str | bytes]:
     from lightning_rdiv.reports.canvas import to_png
-    from lightning_rdiv.reports.pages import comparison_page
     from lightning_rdiv.reports.result_figures import null_distribution
 
-    return {
+    files: dict[str, str | bytes] = {
         "schema.yaml": result.schema.to_yaml(),
         "null_distribution.png": to_png(null_distribution(result)),
-        **({"report.html": comparison_page(result)} if page else {}),
+        "report.html": result.to_html(),
     }
+    if hypothesis:
+        files["hypothesis.ckpt"] = Path(hypothesis).expanduser().read_bytes()
+    return files

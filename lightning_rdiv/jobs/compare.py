@@ -1,5 +1,6 @@
 """One comparison from end to end, for Python and the command line alike."""
 
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,23 +10,24 @@ from lightning_rdiv.errors import InputError
 from lightning_rdiv.explain.caveats import comparison_notices
 from lightning_rdiv.explain.performance.assessment import Assessment, Reference, Rows
 from lightning_rdiv.explain.performance.explanation import ModelExplanation
+from lightning_rdiv.hypotheses import saving
+from lightning_rdiv.hypotheses.fitting import fitted
 from lightning_rdiv.hypotheses.predictor import Predictor
 from lightning_rdiv.jobs.inputs import read_samples, rows_named
 from lightning_rdiv.jobs.own_model import pose_about_model
-from lightning_rdiv.jobs.question import Posed, choose_method, pose, pose_with_origins
+from lightning_rdiv.jobs.question import Posed, choose_method, pose_with_origins
 from lightning_rdiv.jobs.scoring import stored_model, users_model, with_model_loaded
-from lightning_rdiv.methods.base import Method, Outcome
+from lightning_rdiv.methods.base import Method, Outcome, Question
 from lightning_rdiv.models.judging import as_predictions
 from lightning_rdiv.notices import Minor
 from lightning_rdiv.readers.reading import split_sample
 from lightning_rdiv.results import Comparison
 from lightning_rdiv.runtime.devices import exact_arithmetic
 from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.files import write_atomically
 from lightning_rdiv.settings import CompareSettings
 from lightning_rdiv.stats.gaps import gap_interval, gate_statistics, mean_gap
 from lightning_rdiv.stats.pvalues import p_value
-
-__all__ = ["choose_method", "pose", "run_comparison"]
 
 
 def run_comparison(
@@ -46,8 +48,19 @@ def run_comparison(
         else:
             posed = pose_with_origins(p, q, method, settings, engine)
         with rows_named(posed.merged, posed.order):
+            if settings.save_hypothesis:
+                _save_hypothesis(posed.question)
             outcome, assessment = _answer(posed, method)
         return _result(posed, outcome, assessment, resolved)
+
+
+def _save_hypothesis(question: Question) -> None:
+    """Where each fold had a fit of its own, it takes one more, on all the rows."""
+    data, settings = question.data, question.settings
+    model = question.fit().model or fitted(question.hypothesis, data, question.engine)
+    content = saving.to_bytes(model, data)
+    if settings.trainer.is_main_process:
+        write_atomically(Path(settings.save_hypothesis).expanduser(), content)
 
 
 def _answer(posed: Posed, method: Method) -> tuple[Outcome, Assessment | None]:
@@ -106,7 +119,8 @@ def _result(
     question, merged = posed.question, posed.merged
     settings, statistics = question.settings, outcome.statistics
     about = "data" if posed.hypothesis is None else question.about
-    about = about if settings.tolerance is None else "model"
+    if posed.hypothesis is not None and method["name"] not in ("rdiv-fuse", "RDivFuse"):
+        about = "model"
     losses, p = _losses(posed, outcome), p_value(statistics)
     explanation = ModelExplanation(
         question, outcome, merged, losses, p <= settings.alpha, assessment=assessment

@@ -64,6 +64,8 @@ def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
             "trained, prediction, tolerance and refit go with rdiv or rdiv-fuse, "
             f"not {resolved['name']}."
         )
+    if settings.save_hypothesis and not method.uses_hypothesis:
+        raise InputError(f"{resolved['name']} fits no hypothesis, so there is none to save.")
     fixed = "model" if method.uses_hypothesis else "data"
     if settings.about not in (None, fixed) and not isinstance(method, RDivFuse):
         raise InputError(

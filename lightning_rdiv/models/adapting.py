@@ -5,9 +5,11 @@ from typing import Any
 from torch import nn
 
 from lightning_rdiv.errors import InputError
+from lightning_rdiv.hypotheses.saving import SavedHypothesis
 from lightning_rdiv.models.base import Model
 from lightning_rdiv.models.logged import table_outputs
 from lightning_rdiv.models.networks import network_model
+from lightning_rdiv.models.saved import saved_model
 from lightning_rdiv.runtime.engine import Engine
 
 METHODS = ("predict", "predict_proba", "score_samples")
@@ -16,6 +18,8 @@ METHODS = ("predict", "predict_proba", "score_samples")
 def as_model(given: Any, engine: Engine | None = None) -> Model:
     if isinstance(given, Model):
         return given
+    if isinstance(given, SavedHypothesis):
+        return saved_model(given, engine or Engine())
     if isinstance(given, nn.Module):
         return network_model(given, engine or Engine())
     if not isinstance(given, type) and any(hasattr(given, name) for name in METHODS):
@@ -37,7 +41,8 @@ def only_predicts(given: Any) -> bool:
     fittable = hasattr(given, "fit") and hasattr(given, "get_params")
     if fittable or isinstance(given, type | nn.Module):
         return False
-    return callable(given) or any(hasattr(given, name) for name in METHODS)
+    predicts = any(hasattr(given, name) for name in METHODS)
+    return predicts or callable(given) or isinstance(given, SavedHypothesis)
 
 
 def _predictor(given: Any) -> Model:

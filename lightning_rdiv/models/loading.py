@@ -5,9 +5,11 @@ from pathlib import Path
 from typing import Any
 
 import joblib
+import torch
 
 from lightning_rdiv.errors import InputError, first_line
-from lightning_rdiv.hypotheses.loading import load_torch
+from lightning_rdiv.hypotheses.loading import FORMAT, STAMP
+from lightning_rdiv.hypotheses.saving import restored
 from lightning_rdiv.importing import import_object
 
 MLFLOW_SCHEMES = ("runs:/", "models:/")
@@ -54,4 +56,28 @@ def _load(name: str, model_class: str | None) -> Any:
         return import_object("lightgbm.Booster")(model_file=path)
     if start.startswith(b"{"):  # JSON and its binary form both do.
         return import_object("xgboost.Booster")(model_file=bytearray(path.read_bytes()))
-    return load_torch(path, model_class)
+    return _load_torch(path, model_class)
+
+
+def _load_torch(path: Path, model_class: str | None) -> Any:
+    stored = torch.load(path, "cpu", weights_only=False)
+    if not isinstance(stored, dict):
+        return stored
+    ours = stored.get(STAMP, {})
+    if ours.get("format", FORMAT) > FORMAT:
+        raise InputError(
+            f"{path} was written by a later release of lightning-rdiv. Upgrade to open it."
+        )
+    if ours and "encoding" in stored:
+        return restored(stored, model_class and import_object(model_class))
+    model_class = model_class or ours.get("class")
+    if model_class is None:
+        raise InputError(
+            f"{path} holds weights but not their class. Add model_class=my_package.MyModule."
+        )
+    cls = import_object(model_class)
+    if "state_dict" in stored and hasattr(cls, "load_from_checkpoint"):
+        return cls.load_from_checkpoint(path, map_location="cpu", weights_only=False).eval()
+    model = cls()
+    model.load_state_dict(stored.get("state_dict", stored))
+    return model.eval()

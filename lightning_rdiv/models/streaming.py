@@ -27,7 +27,7 @@ def streamed(dataset: Any, name: str, apply: Callable[..., Tensor]) -> tuple[Sam
     while rows := list(islice(items, STREAM_BATCH)):
         x, *y = default_collate(rows)
         values.append(apply(x, *y).reshape(len(x), -1).cpu().numpy())
-        labels += [np.asarray(part).reshape(len(x)) for part in y]
+        labels += [np.asarray(_on_host(part)).reshape(len(x)) for part in y]
     if not values:
         raise InputError(f"{name} has no rows.")
     outputs = np.concatenate(values)
@@ -35,3 +35,7 @@ def streamed(dataset: Any, name: str, apply: Callable[..., Tensor]) -> tuple[Sam
     if labelled := sum(map(len, labels)) == len(table):
         table[LABEL] = np.concatenate(labels)
     return Sample(name, table, target=LABEL if labelled else None, from_array=True), outputs
+
+
+def _on_host(labels: Any) -> Any:
+    return labels.cpu() if isinstance(labels, Tensor) else labels

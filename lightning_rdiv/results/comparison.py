@@ -166,7 +166,3 @@ class Comparison(FromData):
 
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "details": settled(self)}
-
-    def __repr__(self) -> str:
-        divergence = "" if self.divergence is None else f", divergence {self.divergence:.4g}"
-        return f"<Comparison by {self.method}{divergence}: {self.verdict}>"

@@ -43,6 +43,7 @@ class CompareSettings(DataSettings):
     refit: bool = False
     trained: bool = False
     tolerance: float | None = flag("X", "ask whether the model is worse on B by more than X", float)
+    save_hypothesis: Any = flag("FILE", "save the fitted hypothesis and its encoders, for --model")
     task: str = "auto"
     loss: str = "auto"
     model_class: str | None = None
@@ -72,6 +73,12 @@ class CompareSettings(DataSettings):
         if self.trained and (self.refit or self.folds or self.features != "pixels"):
             raise InputError(
                 "A trained model is scored as it is: leave out refit, folds and features."
+            )
+        brought = self.trained or self.model or self.prediction or self.features != "pixels"
+        if self.save_hypothesis and brought:
+            raise InputError(
+                "save_hypothesis saves a model that is fitted here on the columns or pixels: "
+                "leave out trained, model, prediction and features."
             )
         if self.refit and self.tolerance is not None:
             raise InputError("tolerance takes the fitted model as fixed: leave out refit.")

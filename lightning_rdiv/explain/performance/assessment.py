@@ -77,6 +77,11 @@ class Assessment:
         self._metrics = {**metrics_of(self.predictions), "loss": loss_metric(loss)}
 
     @cached_property
+    def table(self) -> pd.DataFrame:
+        """The reference's inputs, then the new rows'."""
+        return pd.concat([self.reference.rows.table, self.new.table], ignore_index=True)
+
+    @cached_property
     def metrics(self) -> dict[str, dict[str, Any]]:
         """Each metric on both samples and its change, with intervals. `None` is undefined."""
         return {name: self.describe(name) for name in metrics_of(self.predictions)}

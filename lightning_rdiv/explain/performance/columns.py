@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor
 
-from lightning_rdiv.explain.performance.assessment import Assessment, Rows
+from lightning_rdiv.explain.performance.assessment import Assessment
 from lightning_rdiv.explain.performance.learning import Coding
 from lightning_rdiv.explain.performance.segments import Finding, percent, share_of_gap
 from lightning_rdiv.models.classes import places
@@ -25,6 +25,7 @@ MOST_ROWS = 8000
 MOST_OUTPUTS = 100  # A forest that imitates more classes than this would be too large.
 BINS = 20
 LEAST_SHARE = 0.15  # of the gap
+OVERLAP = 1.6  # Costs that add up to more than this many gaps count the same rows twice.
 
 
 def costly_columns(
@@ -47,16 +48,18 @@ def costly_columns(
             cost = _cost_of_moving(old.table[name], new.table[name], losses)
             costs.append((min(cost, moving), cost, name))
     if misleading > LEAST_SHARE * gap and len(old.predictions.classes or ()) <= MOST_OUTPUTS:
-        inflict = _inflicting(old, assessment.loss, rng)
+        inflict = _inflicting(assessment, rng)
         for name in names:
             cost = inflict(name, new.table[name])
             costs.append((min(cost, misleading), cost, name))
 
     found: dict[str, Finding] = {}
     for cost, measured, name in sorted(costs, reverse=True):
-        if cost >= LEAST_SHARE * gap and measured >= max(costs)[1] / 2 and name not in found:
+        # Columns that move together each seem to cost it all. The costliest speaks for them.
+        repeats = found and cost + sum(each["cost"] for each in found.values()) > OVERLAP * gap
+        if cost >= LEAST_SHARE * gap and measured >= max(costs)[1] / 2 and not repeats:
             finding = _finding(old.table[name], new.table[name], cost, gap, assessment.estimated)
-            found[name] = finding | {"p_value": p_values[name]}
+            found.setdefault(name, finding | {"p_value": p_values[name]})
     return list(found.values())[:MOST_NAMED]
 
 
@@ -73,12 +76,15 @@ def _cost_of_moving(old: pd.Series, new: pd.Series, losses: np.ndarray) -> float
 
 
 def _inflicting(
-    old: Rows, loss: str, rng: np.random.Generator
+    assessment: Assessment, rng: np.random.Generator
 ) -> Callable[[str, pd.Series], float]:
-    """Gives the rise in loss when a column of `old` is made to look like another."""
-    shuffled = rng.permutation(len(old.table))[: 2 * MOST_ROWS]
-    learning, trying = (old.take(rows) for rows in np.array_split(shuffled, 2))
-    coding, said = Coding.fit(old.table), learning.predictions
+    """Gives the rise in the reference's loss when a column is made to look like another."""
+    old, table, loss = assessment.reference.rows, assessment.table, assessment.loss
+    tried = rng.permutation(len(old.table))[: min(MOST_ROWS, len(old.table) // 2)]
+    # It learns from both samples, since only the second shows what new values do to the model.
+    learning = rng.permutation(np.delete(np.arange(len(table)), tried))[:MOST_ROWS]
+    trying = old.take(tried)
+    coding, said = Coding.fit(table), assessment.predictions.take(learning)
     outputs = said.predicted if said.classes is None else said.chances_or_decisions
     forest = ExtraTreesRegressor(
         25, min_samples_leaf=3, max_features=0.7, random_state=int(rng.integers(2**31))
@@ -87,7 +93,7 @@ def _inflicting(
     def coded(table: pd.DataFrame) -> np.ndarray:
         return coding.transform(table).clip(-1e30, 1e30)
 
-    forest.fit(coded(learning.table), outputs)
+    forest.fit(coded(table.iloc[learning]), outputs)
 
     def risk(table: pd.DataFrame) -> float:
         outputs, real = forest.predict(coded(table)), trying.predictions
@@ -134,7 +140,7 @@ def _finding(old: pd.Series, new: pd.Series, cost: float, gap: float, estimated:
     share = share_of_gap(cost, gap, "expected loss" if estimated else "loss", plural=False)
     return {
         "text": (
-            f"The change in {old.name} roughly {share}: {conditions[best]} in "
+            f"The change in {old.name} {share}: {conditions[best]} in "
             f"{percent(after[best])} of the second sample, and {percent(before[best])} of the "
             f"first.{_manner(old, new)}"
         ),

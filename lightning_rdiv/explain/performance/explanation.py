@@ -5,7 +5,6 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from lightning_rdiv.explain.explanation import Explanation
 from lightning_rdiv.explain.performance.assessment import Assessment
@@ -61,18 +60,19 @@ class ModelExplanation(Explanation):
         gap = assessment.describe("loss")["change"]
         corrupted = self.causes.get("relation", 0) > LEADING_SHARE * gap or self.support_warning
         leading = [each for each in columns if corrupted and each["cost"] > LEADING_SHARE * gap]
-        return [*leading, *self._segments(assessment, rng), *columns[len(leading) :]]
+        ordered = [*leading, *self._segments(assessment, rng), *columns[len(leading) :]]
+        places = [finding["where"] for finding in ordered]
+        return [each for i, each in enumerate(ordered) if each["where"] not in places[:i]]
 
     def _segments(self, assessment: Assessment, rng: np.random.Generator) -> list[Finding]:
         settings = self.question.settings
-        table = pd.concat([assessment.reference.rows.table, assessment.new.table])
         if assessment.judged_by_labels:
             losses, subject = assessment.predictions.losses(assessment.loss), "loss"
         else:
             losses, subject = assessment.expected_losses(), "expected loss"
         rows = ~np.isnan(losses)
         return costly_segments(
-            table[rows],
+            assessment.table[rows],
             losses[rows],
             assessment.in_q[rows],
             None if assessment.groups is None else assessment.groups[rows],

@@ -56,18 +56,21 @@ def costly_segments(
         by_size=groups is not None,
     )
     bits, values = cells.bits(searched), _excess(losses[rows])
-    sums = _scores(bits, values, deals)
+    sums = _cell_gaps(bits, values, deals)
     spread = sums.square().mean(0).sqrt().clamp_min(1e-12)
     largest = (sums / spread).amax(1)
     observed = next(deals.batches(1))
 
     found: list[Finding] = []
-    scores, taken = sums[0] / spread, np.zeros(len(table), bool)
+    gaps, taken = sums[0], np.zeros(len(table), bool)
     while len(found) < MOST_SEGMENTS:
-        p_values = (1 + (largest[1:, None] >= scores * (1 - 1e-5)).sum(0).numpy()) / len(largest)
-        merits = scores.numpy() * np.where(cells.depths == 1, 1, SIMPLER)
-        best = np.argsort(-merits, kind="stable")[:MOST_TRIED]
-        best = best[p_values[best] <= alpha]
+        p_values = (1 + (largest[1:, None] >= gaps / spread * (1 - 1e-5)).sum(0).numpy()) / len(
+            largest
+        )
+        # A cell fits best when it holds all of the added loss and no other rows.
+        merits = gaps.numpy() / np.sqrt(cells.shares) * np.where(cells.depths == 1, 1, SIMPLER)
+        best = np.argsort(-merits, kind="stable")
+        best = best[p_values[best] <= alpha][:MOST_TRIED]
         candidates = zip(best, cells.take(best).masks(table), strict=True)
         chosen = next(
             (each for each in candidates if _stands_out(losses, in_q, each[1] & ~taken)), None
@@ -78,7 +81,7 @@ def costly_segments(
         found.append(_segment(cells, cell, inside, losses, in_q, float(p_values[cell]), subject))
         # The next segment must show in the rows that no earlier one explains.
         taken |= inside
-        scores = _scores(bits, values * ~taken[rows], observed)[0] / spread
+        gaps = _cell_gaps(bits, values * ~taken[rows], observed)[0]
     return found
 
 
@@ -102,7 +105,7 @@ def _excess(losses: np.ndarray) -> np.ndarray:
     return np.maximum(clipped - clipped.mean(), 0) / (clipped.std() or 1)
 
 
-def _scores(bits: np.ndarray, values: np.ndarray, deals: Deals) -> torch.Tensor:
+def _cell_gaps(bits: np.ndarray, values: np.ndarray, deals: Deals) -> torch.Tensor:
     """`(deals, cells)`: the gap in the mean of `values` that each cell's rows make."""
     weights, parts = torch.as_tensor(values, dtype=torch.float32), []
     for some in np.array_split(bits, -(-len(bits) // 256)):
@@ -157,9 +160,10 @@ def _segment(
 
 def share_of_gap(added: float, gap: float, subject: str, plural: bool = True) -> str:
     s = "" if plural else "s"
-    if gap <= 0 or added > 1.5 * gap:
+    if gap <= 0 or not 0.05 * gap < added < 1.5 * gap:
         return f"add{s} {number_text(added, 2)} to the mean {subject}"
-    return f"account{s} for {min(added / gap, 1):.0%} of the rise in {subject}"
+    part = "nearly all" if added > 0.9 * gap else f"about {5 * round(20 * added / gap)}%"
+    return f"account{s} for {part} of the rise in {subject}"
 
 
 def percent(share: float) -> str:

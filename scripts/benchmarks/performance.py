@@ -1,0 +1,357 @@
+"""A model's metrics: intervals and the gate, estimates without labels, causes, findings, time."""
+
+import time
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cache
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.random import Generator
+from scipy.special import expit
+from sklearn.isotonic import IsotonicRegression
+from sklearn.linear_model import LogisticRegression
+from threadpoolctl import threadpool_limits
+
+from lightning_rdiv import compare
+from lightning_rdiv.benchmarks.storage import data_dir
+from lightning_rdiv.explain.performance.assessment import Reference, Rows
+from lightning_rdiv.models.judging import Predictions
+
+Row = dict[str, Any]
+ALPHA = 0.05
+LABEL, SCORE = "employed", "predicted_probability"
+
+
+def scored(table: pd.DataFrame, chance: np.ndarray, labels: Any, groups: Any = None) -> Rows:
+    chances = np.column_stack([1 - chance, chance])
+    labels = np.broadcast_to(labels, len(chance)).astype(float)
+    return Rows(table, Predictions(chances.argmax(1), labels, [0, 1], chances), groups)
+
+
+@dataclass(frozen=True)
+class Situation:
+    rows: tuple[int, int]
+    offset: float = 0.0  # of the logit; below zero, positives are rare
+    group_size: int = 1  # A group shares its inputs and its luck, in part.
+    regression: bool = False
+
+    def draw(self, rng: Generator, rows: int, damage: float, first_group: int = 0) -> Rows:
+        """`damage` is noise in what the model sees."""
+        groups = rng.integers(rows // self.group_size, size=rows)
+        if self.group_size == 1:
+            groups = np.arange(rows)
+        x, luck = (rng.normal(size=(2, rows))[:, groups] + rng.normal(size=(2, rows))) / 2**0.5
+        seen, table = x + damage * rng.normal(size=rows), pd.DataFrame(index=range(rows))
+        codes = None if self.group_size == 1 else first_group + groups
+        if self.regression:
+            errors = np.sinh(0.7 * luck)  # heavy tails
+            return Rows(table, Predictions(seen, x + errors), codes)
+        labels = 2.5 * x + self.offset + 1.7 * luck > 0
+        return scored(table, expit(2.5 * seen + self.offset), labels, codes)
+
+
+SITUATIONS = {
+    "2,000 against 2,000": Situation((2000, 2000)),
+    "2,000 against 100": Situation((2000, 100)),
+    "2,000 against 50": Situation((2000, 50)),
+    "3% positives, 2,000 against 2,000": Situation((2000, 2000), offset=-5.7),
+    "3% positives, 2,000 against 100": Situation((2000, 100), offset=-5.7),
+    "3% positives, 2,000 against 50": Situation((2000, 50), offset=-5.7),
+    "3% positives, 50 against 2,000": Situation((50, 2000), offset=-5.7),
+    "100 groups of 20 against 20": Situation((2000, 400), group_size=20),
+    "3% positives, 100 groups of 20 against 20": Situation((2000, 400), -5.7, 20),
+    "regression, 2,000 against 50": Situation((2000, 50), regression=True),
+    "regression, 50 against 2,000": Situation((50, 2000), regression=True),
+    "regression, 100 groups of 20 against 20": Situation((2000, 400), 0, 20, regression=True),
+}
+DAMAGE = 0.7
+
+
+@cache
+def true_metrics(offset: float, regression: bool, damage: float) -> dict[str, float]:
+    rows = Situation((0, 0), offset, 1, regression).draw(np.random.default_rng(1), 10**6, damage)
+    few = rows.take(np.arange(100))
+    return {name: entry["q"] for name, entry in Reference(few).assess(rows).metrics.items()}
+
+
+def intervals(options: Row) -> Iterator[Row]:
+    """Every other trial damages the model on q. The gate's tolerance is the true worsening."""
+    for place, (title, situation) in enumerate(SITUATIONS.items()):
+        truths = [true_metrics(situation.offset, situation.regression, d) for d in (0, DAMAGE)]
+        records = []
+        for trial in range(options.get("trials", 600)):
+            rng, damaged = np.random.default_rng([options.get("seed", 0), place, trial]), trial % 2
+            p = situation.draw(rng, situation.rows[0], 0)
+            q = situation.draw(rng, situation.rows[1], DAMAGE * damaged, situation.rows[0])
+            assessment = Reference(p).assess(q)
+            for name, entry in assessment.metrics.items():
+                if entry["change"] is None:
+                    continue
+                change = truths[damaged][name] - truths[0][name]
+                worsening = assessment.worsening(name)
+                records.append(
+                    {
+                        "metric": name,
+                        "value": within(truths[damaged][name], entry["interval"]),
+                        "change": within(change, entry["change_interval"]),
+                        "alarm": worsening.chance_at_most(abs(change)) <= ALPHA,
+                        "found": worsening.chance_at_most(0) <= ALPHA if damaged else np.nan,
+                    }
+                )
+        rates = pd.DataFrame(records).set_index("metric").astype(float).groupby("metric").mean()
+        if options.get("each"):
+            yield from rates.reset_index().assign(situation=title).to_dict("records")
+            continue
+        main = "mae" if situation.regression else "log_loss"
+        yield {
+            "situation": title,
+            "coverage of the metrics": span(rates["value"]),
+            "of their changes": span(rates["change"]),
+            "false alarms of the gate": span(rates["alarm"]),
+            "power on log loss or MAE": rates["found"][main],
+        }
+
+
+def within(value: float, interval: list[float]) -> bool:
+    return interval[0] <= value <= interval[1]
+
+
+def span(rates: pd.Series) -> str:
+    return f"{rates.min():.3f}-{rates.max():.3f}"
+
+
+@cache
+def census(model: str = "boosted") -> pd.DataFrame:
+    """With the chances of its source's `boosted` model, or of a `linear` one fitted on 2015."""
+    table = pd.read_parquet(data_dir() / "census/employment_ma.parquet")
+    table = table.drop(columns=["id", "prediction"])
+    if model == "boosted":
+        return table
+    x = pd.get_dummies(inputs(table), dtype=float).assign(AGEP=table["AGEP"] / 50)
+    training = table.query("year == 2015").sample(10_000, random_state=0).index
+    linear = LogisticRegression(max_iter=500).fit(x.loc[training], table[LABEL][training])
+    return table.assign(**{SCORE: linear.predict_proba(x)[:, 1]}).drop(training)
+
+
+def inputs(table: pd.DataFrame) -> pd.DataFrame:
+    return table.drop(columns=["year", LABEL, SCORE])
+
+
+def random_segment(table: pd.DataFrame, rng: Generator) -> tuple[np.ndarray, list[str]]:
+    """3 to 8% of the rows, cut out by two columns that both matter to it."""
+    while True:
+        names, example = rng.choice(table.columns, 2, replace=False), rng.integers(len(table))
+        halves = []
+        for _, column in table[names].items():
+            signs = ["eq"] if column.dtype == "category" else ["le", "ge"]
+            halves.append(getattr(column, rng.choice(signs))(column.iloc[example]).to_numpy())
+        inside = halves[0] & halves[1]
+        if 0.03 <= inside.mean() <= min(0.08, *(half.mean() / 2 for half in halves)):
+            return inside, names.tolist()
+
+
+def tilted(table: pd.DataFrame, rows: int, rng: Generator) -> pd.DataFrame:
+    """A random segment makes up 20 to 90% of the rows."""
+    inside, count = random_segment(inputs(table), rng)[0], round(rows * rng.uniform(0.2, 0.9))
+    parts = (
+        table[inside].sample(count, random_state=rng),
+        table[~inside].sample(rows - count, random_state=rng),
+    )
+    return pd.concat(parts).sample(frac=1, random_state=rng)
+
+
+def calibrated_scores(reference: pd.DataFrame) -> Callable[[np.ndarray], tuple[float, list[float]]]:
+    """The peer: calibrate the score alone, as NannyML's CBPE does. The code is ours."""
+    calibrator = IsotonicRegression(out_of_bounds="clip").fit(reference[SCORE], reference[LABEL])
+    accuracy = ((reference[SCORE] > 0.5) == reference[LABEL]).mean()
+
+    def estimate(scores: np.ndarray) -> tuple[float, list[float]]:
+        chances = calibrator.predict(scores)
+        value = float(np.where(scores > 0.5, chances, 1 - chances).mean())
+        margin = 1.96 * (accuracy * (1 - accuracy) / len(scores)) ** 0.5
+        return value, [value - margin, value + margin]
+
+    return estimate
+
+
+def unlabelled(options: Row) -> Iterator[Row]:
+    """The accuracy of 5,000 later rows, tilted towards a segment, from the labels of 2015."""
+    for model in ("boosted", "linear"):
+        early, later = census(model).query("year == 2015"), census(model).query("year > 2015")
+        reference = Reference(scored(inputs(early), early[SCORE].to_numpy(), early[LABEL]))
+        peer, records = calibrated_scores(early), []
+        for sample in range(options.get("samples", 40)):
+            new = tilted(later, 5000, np.random.default_rng([options.get("seed", 0), sample]))
+            scores = new[SCORE].to_numpy()
+            truth = ((scores > 0.5) == new[LABEL]).mean()
+            ours = reference.assess(scored(inputs(new), scores, np.nan)).describe("accuracy")
+            estimates = {
+                "lightning-rdiv": (ours["q"], ours["interval"]),
+                "the score alone, calibrated": peer(scores),
+                "the reference's accuracy": (ours["p"], ours["interval_p"]),
+            }
+            records += [
+                (name, abs(value - truth), within(truth, ends), ends[1] - ends[0])
+                for name, (value, ends) in estimates.items()
+            ]
+        table = pd.DataFrame(records, columns=["estimate", "error", "coverage", "width"])
+        for name, means in table.groupby("estimate", sort=False).mean().iterrows():
+            yield {"model": model, "estimate": name, **means, "error": f"{means['error']:.4f}"}
+
+
+def amounts(rng: Generator, rows: int, shift: float = 0, bend: float = 0) -> Rows:
+    """A straight line through a curve, with noise that grows along another column."""
+    table = pd.DataFrame(rng.normal(size=(rows, 4)), columns=list("abcd"))
+    table[["a", "b"]] += shift
+    noise = np.exp(0.4 * table["b"]) * rng.normal(size=rows)
+    labels = table["a"] + 0.3 * table["a"] ** 2 + bend * table["c"] + noise
+    return Rows(table, Predictions(table["a"].to_numpy(), labels.to_numpy()))
+
+
+def unlabelled_amounts(options: Row) -> Iterator[Row]:
+    """A regressor's errors on 5,000 rows whose inputs moved by up to one standard deviation."""
+    records = []
+    for trial in range(options.get("samples", 40)):
+        rng = np.random.default_rng([options.get("seed", 0), trial])
+        reference, new = Reference(amounts(rng, 5000)), amounts(rng, 5000, rng.uniform(-1, 1))
+        blank = replace(new, predictions=replace(new.predictions, labels=np.full(5000, np.nan)))
+        for name, entry in reference.assess(blank).metrics.items():
+            truth = reference.assess(new).describe(name)["q"]
+            errors = [abs(entry[side] / truth - 1) for side in "qp"]
+            records.append((name, *errors, within(truth, entry["interval"])))
+    names = ["metric", "relative error", "of the reference's value", "coverage"]
+    yield from (
+        pd.DataFrame(records, columns=names)
+        .groupby("metric", as_index=False)
+        .mean()
+        .to_dict("records")
+    )
+
+
+def flipped(table: pd.DataFrame, inside: np.ndarray, rng: Generator) -> pd.DataFrame:
+    flips = inside & (rng.random(len(table)) < 0.5)
+    return table.assign(**{LABEL: table[LABEL] ^ flips})
+
+
+def pure_case(task: str, cause: str, rng: Generator) -> tuple[Rows, Rows]:
+    if task == "regression":
+        change = {"shift": 0.7} if cause == "inputs" else {"bend": 0.8}
+        return amounts(rng, 5000), amounts(rng, 5000, **change)
+    pool = census().sample(frac=1, random_state=rng)
+    p, q = pool[:5000], pool[5000:10_000]
+    if cause == "inputs":
+        q = tilted(pool[5000:], 5000, rng)
+    else:
+        q = flipped(q, random_segment(inputs(q), rng)[0], rng)
+    first, second = (scored(inputs(side), side[SCORE].to_numpy(), side[LABEL]) for side in (p, q))
+    return first, second
+
+
+def causes(options: Row) -> Iterator[Row]:
+    """Changes of one kind alone, at 5,000 rows a side. Only gaps of four standard errors count."""
+    for task in ("classification", "regression"):
+        for cause, other in (("inputs", "relation"), ("relation", "inputs")):
+            shares, covered = [], []
+            for trial in range(options.get("trials", 30)):
+                p, q = pure_case(
+                    task, cause, np.random.default_rng([options.get("seed", 0), trial])
+                )
+                assessment = Reference(p).assess(q)
+                risk, parts = assessment.describe("loss"), assessment.causes["loss"]
+                covered.append(within(0, parts[f"{other}_interval"]))
+                if abs(risk["change"]) > np.ptp(risk["change_interval"]):
+                    shares.append(parts[cause] / risk["change"])
+            yield {
+                "task": task,
+                "what changed": cause,
+                "clear gaps": len(shares),
+                "its median share": np.median(shares),
+                "at least 3/4": np.mean(np.array(shares) >= 0.75),
+                "the other's interval holds 0": np.mean(covered),
+            }
+
+
+def costly(options: Row) -> Iterator[Row]:
+    """Whether the first finding names just the right columns, at 5,000 rows a side."""
+    from lightgbm import LGBMClassifier
+
+    training, later = census().query("year == 2015")[:20_000], census().query("year > 2015")
+    model = LGBMClassifier(verbose=-1, n_estimators=50).fit(inputs(training), training[LABEL])
+
+    def flip(q: pd.DataFrame, rng: Generator) -> tuple[pd.DataFrame, list[str]]:
+        inside, names = random_segment(inputs(q), rng)
+        return flipped(q, inside, rng), names
+
+    def blank(q: pd.DataFrame, rng: Generator) -> tuple[pd.DataFrame, list[str]]:
+        name, harmless = str(rng.choice(["AGEP", "SCHL", "RELP", "DIS"])), ["ANC", "DEYE"]
+        first_values = {
+            each: q[each].where(np.zeros(len(q), bool), q[each].mode()[0])
+            for each in [name, *harmless]
+        }
+        return q.assign(**first_values), [name]
+
+    faults = {
+        "half the labels of a segment flipped": flip,
+        "one useful column and two others made constant": blank,
+        "none": lambda q, rng: (q, []),
+    }
+    for title, fault in faults.items():
+        outcomes = []
+        for trial in range(options.get("trials", 20)):
+            rng = np.random.default_rng([options.get("seed", 0), trial])
+            rows = later.sample(10_000, random_state=rng)
+            q, names = fault(rows[5000:], rng)
+            sides = (side.drop(columns=["year", SCORE]) for side in (rows[:5000], q))
+            result = compare(*sides, hypothesis=model, trained=True, target=LABEL, permutations=199)
+            found = [f["columns"] for f in result.findings if "cost" in f and f["p_value"] <= ALPHA]
+            first = set(found[0]) if found else set()
+            outcomes.append(
+                (bool(found), bool(found) and first == set(names), bool(first & set(names)))
+            )
+        keys = "a costly finding", "exactly its columns", "one of them"
+        yield {"fault": title, **dict(zip(keys, np.mean(outcomes, 0), strict=True))}
+
+
+def performance(options: Row) -> Iterator[Row]:
+    """CPU seconds on one thread that the metrics, the estimate and the causes add."""
+    from lightgbm import LGBMClassifier
+
+    rows = options.get("rows", 100_000)
+    table = census().sample(2 * rows, random_state=0)
+    p, q = (
+        scored(inputs(side), side[SCORE].to_numpy(), side[LABEL])
+        for side in (table[:rows], table[rows:])
+    )
+    blank = scored(q.table, table[SCORE][rows:].to_numpy(), np.nan)
+
+    def seconds(work: Callable[[], object]) -> float:
+        start = time.process_time()
+        with threadpool_limits(1):
+            work()
+        return time.process_time() - start
+
+    booster, reference = LGBMClassifier(verbose=-1, n_jobs=1), Reference(p)
+    fit = seconds(lambda: booster.fit(inputs(table), table[LABEL]))
+    times = {
+        "one LightGBM fit on both samples": fit,
+        "metrics": seconds(lambda: reference.assess(q).metrics),
+        "the estimate, with learning the reference": seconds(
+            lambda: reference.assess(blank).metrics
+        ),
+        "causes": seconds(lambda: reference.assess(q).causes),
+    }
+    times["all three"] = sum(times.values()) - fit
+    for name, taken in times.items():
+        yield {"step": name, "CPU seconds": taken, "LightGBM fits": taken / fit}
+
+
+SPEED = {"performance": performance}
+ACCURACY = {
+    "intervals": intervals,
+    "unlabelled": unlabelled,
+    "unlabelled-amounts": unlabelled_amounts,
+    "causes": causes,
+    "costly": costly,
+}
