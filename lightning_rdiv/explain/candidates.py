@@ -12,6 +12,8 @@ from lightning_rdiv.explain.wording import percent, shares_apart
 from lightning_rdiv.stats.conditions import Condition, Mask, as_numbers, is_number, select, subject
 
 MAX_COLUMNS = 3
+FAULT_FACTOR = 5
+SURE = 10.0
 MAX_LEVELS = 24
 MAX_NAMED_LEVELS = 4
 
@@ -27,8 +29,14 @@ class Candidate:
     score: float  # its score once the findings before it are allowed for
     rank: float  # what it is ranked by
     visible: float = 0.0  # how far its column's own values bear it out
+    fault_like: bool = False
     worded: Change | None = None  # if the column's values alone do not say it
     partner: str | None = None
+
+    @property
+    def priority(self) -> float:
+        """Among changes that are beyond doubt, those that look like faults matter more."""
+        return self.rank + (FAULT_FACTOR - 1) * self.fault_like * max(self.rank - SURE, 0)
 
     @property
     def where(self) -> str | None:
@@ -106,9 +114,9 @@ def change_in_correlation(pair: pd.DataFrame, in_q: Mask) -> Change:
     else:
         how = "now follows {}" if abs(before) < abs(after) / 3 else "follows {} more closely"
     text = f"{first} {how.format(second)}: correlation {before:.2f} → {after:.2f}"
-    gap = np.diff(np.arctanh(np.clip([before, after], -0.999, 0.999)))[0]
-    evidence = gap**2 / sum(1 / (len(side) - 3) for side in sides) / 2
     products = (ranks - ranks.mean(0)).prod(1)
+    gap = products[in_q].mean() - products[~in_q].mean()
+    evidence = gap**2 / (2 * products.var() * sum(1 / len(side) for side in sides) + 1e-12)
     return Change(text, evidence, distance(products, in_q) * whole.mean())
 
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
 from scipy.special import xlogy
 
 from lightning_rdiv.explain.wording import from_to, in_rows, percent, some_of
@@ -20,6 +20,7 @@ from lightning_rdiv.stats.conditions import (
 
 CLEAR = 5.0  # Evidence that chance seldom gives.
 QUARTILES = np.array([0.25, 0.5, 0.75])
+DECILES = np.arange(1, 10) / 10
 MANY_VALUES = 100
 CHURN = 0.2  # Among many categories some always come and go, so their mix counts for less.
 
@@ -31,6 +32,7 @@ class Change:
     text: str
     evidence: float = 0.0  # a log likelihood ratio, less what searching for it would give
     size: float = 0.0  # the share of the rows that differ
+    fault_like: bool = False  # blanks, another unit or another spelling, which seasons do not bring
 
 
 def share_evidence(a: Any, of_p: Any, b: Any, of_q: Any) -> Any:
@@ -48,7 +50,8 @@ def change_in_blanks(column: pd.Series, in_q: Mask) -> Change:
     if not (len(p) and len(q)):
         return Change(f"{subject(column.name)} has changed")
     text = f"{subject(column.name)} is missing {in_rows(p.mean(), q.mean())}"
-    return Change(text, share_evidence(p.sum(), len(p), q.sum(), len(q)), abs(q.mean() - p.mean()))
+    evidence = share_evidence(p.sum(), len(p), q.sum(), len(q))
+    return Change(text, evidence, abs(q.mean() - p.mean()), q.mean() > 2 * p.mean())
 
 
 def change_in_values(column: pd.Series, in_q: Mask) -> Change:
@@ -64,14 +67,16 @@ def change_in_values(column: pd.Series, in_q: Mask) -> Change:
     at_quartiles = gaps[counts.pooled.cumsum().searchsorted(counts.pooled.sum() * QUARTILES)]
     throughout = (at_quartiles / (gaps[np.abs(gaps).argmax()] or 1)).min() > 0.4
     both_ends = min(gaps.max(), -gaps.min()) > np.ptp(gaps) / 3
-    if value.evidence >= 0.9 * strongest or len(counts.values) == 2:
+    # A wording must not dwell on a tiny part of the change.
+    least = min(level.size / 3, 0.005)
+    if (value.evidence >= 0.9 * strongest and value.size >= least) or len(counts.values) == 2:
         plainest = value
-    elif throughout or level.evidence > 0.6 * strongest:
+    elif throughout or level.fault_like or level.evidence > 0.6 * strongest:
         plainest = level
     elif spread.evidence > (0.2 if both_ends else 0.6) * strongest:
         plainest = spread
     else:
-        plainest = tail
+        plainest = tail if tail.size >= least else level
     return replace(plainest, evidence=strongest)
 
 
@@ -146,11 +151,14 @@ class Counts:
     def in_rows(self, values: Any) -> str:
         return in_rows(self.p[values].sum() / self.rows[0], self.q[values].sum() / self.rows[1])
 
+    def about(self, place: Any) -> str:
+        return f"{self.subject} is {self.name(place)} {self.in_rows(place)}"
+
     def size(self, share: float) -> float:
         """From a share of the values to a share of the rows."""
         return float(abs(share) * min(self.p.sum() / self.rows[0], self.q.sum() / self.rows[1]))
 
-    def quantiles(self, levels: ArrayLike) -> tuple[Floats, Floats]:
+    def quantiles(self, levels: Any) -> tuple[Any, Any]:
         p, q = (
             np.quantile(self.values, levels, weights=side, method="inverted_cdf")
             for side in (self.p, self.q)
@@ -163,32 +171,33 @@ def _value(counts: Counts) -> Change:
     searched = np.log(1 + (-counts.pooled).argsort(kind="stable").argsort())
     evidence = counts.evidence(counts.p, counts.q) - searched
     best = (evidence + np.log(3) * (counts.gaps > 0)).argmax()  # What rose is the news.
-    text = f"{counts.subject} is {counts.name(best)} {counts.in_rows(best)}"
-    return Change(text, evidence.max(), counts.size(counts.gaps[best]))
+    return Change(counts.about(best), evidence.max(), counts.size(counts.gaps[best]))
 
 
 def _level(counts: Counts) -> Change:
     rise = counts.gaps @ counts.ranks > 0
-    before, after = counts.quantiles(QUARTILES)
-    summary = f"median {from_to(before[1], after[1])}"
-    if before[1] == after[1] or (after[1] > before[1]) != rise:
+    before, after = counts.quantiles(0.5)
+    summary = f"median {from_to(before, after)}"
+    if before == after or (after > before) != rise:
         means = (counts.values @ (side / side.sum()) for side in (counts.p, counts.q))
         summary = f"mean {from_to(*means)}"
-    how = "higher" if rise else "lower"
-    text = f"{counts.subject} is {how}: {summary}{_factor(before, after)}"
-    distance = np.abs(counts.gaps.cumsum()).max()
-    return Change(text, counts.score_evidence(counts.ranks), counts.size(distance))
+    factor = _factor(*counts.quantiles(DECILES))
+    text = f"{counts.subject} is {'higher' if rise else 'lower'}: {summary}{factor}"
+    size = counts.size(np.abs(counts.gaps.cumsum()).max())
+    return Change(text, counts.score_evidence(counts.ranks), size, bool(factor))
 
 
 def _factor(before: Floats, after: Floats) -> str:
-    """Quartiles that all change by one large factor point to another unit."""
-    if (np.sign(before) * np.sign(after) <= 0).any():
+    """Quantiles that all change by about one large factor point to another unit."""
+    usable = np.sign(before) * np.sign(after) > 0
+    if usable.mean() < 0.6:
         return ""
-    logs = np.log(np.abs(after)) - np.log(np.abs(before))
-    if np.ptp(logs) > 0.15 or not 0.4 < abs(logs.mean()) < 50:
+    logs = np.log(np.abs(after[usable])) - np.log(np.abs(before[usable]))
+    typical = np.median(logs)
+    if not 0.4 < abs(typical) < 50 or np.abs(logs - typical).mean() > min(abs(typical) / 6, 0.2):
         return ""
-    factor = number_text(float(f"{np.exp(abs(logs.mean())):.2g}"))
-    return f" ({'multiplied' if logs.mean() > 0 else 'divided'} by about {factor})"
+    factor = number_text(float(f"{np.exp(abs(typical)):.2g}"))
+    return f" ({'multiplied' if typical > 0 else 'divided'} by about {factor})"
 
 
 def _spread(counts: Counts) -> Change:
@@ -218,7 +227,9 @@ def _change_in_categories(counts: Counts) -> Change:
     value, mix = _value(counts), _mix(counts)
     plainest = _new_or_gone(counts, max(mix.size, value.size))
     if plainest is None:
-        plainest = value if 2.5 * value.evidence >= mix.evidence else mix
+        plainest = (
+            value if 2.5 * value.evidence >= mix.evidence and 3 * value.size > mix.size else mix
+        )
     churn = CHURN if len(counts.values) > MANY_VALUES and mix.evidence > 20 * CLEAR else 1
     return replace(plainest, evidence=max(value.evidence, churn * mix.evidence))
 
@@ -230,7 +241,8 @@ def _mix(counts: Counts) -> Change:
     evidence = ((counts.gaps**2 / errors).sum() - freedom - freedom**0.5) / 2
     by_chance = min(np.sqrt(errors / (2 * np.pi)).sum(), 0.99)
     distance = max(np.abs(counts.gaps).sum() / 2 - by_chance, 0) / (1 - by_chance)
-    text = f"{counts.subject} has another mix of values; for one, {_value(counts).text}"
+    moved = counts.about(np.abs(counts.gaps).argmax())
+    text = f"{counts.subject} has another mix of values; for one, {moved}"
     return Change(text, evidence, counts.size(distance))
 
 
@@ -255,7 +267,7 @@ def _new_or_gone(counts: Counts, size: float) -> Change | None:
         text = f"has the new value{'s' * (len(names) > 1)} {some_of(names)}, in {share} of rows"
         if gone_share > new_share / 2:
             text += f", and no longer has {some_of([*map(counts.name, gone)])}"
-    return Change(f"{counts.subject} {text}", size=size)
+    return Change(f"{counts.subject} {text}", size=size, fault_like=len(names) <= 3)
 
 
 def _only_in(side: Floats, other: Floats, counts: Counts) -> tuple[NDArray[np.int64], float]:

@@ -7,6 +7,7 @@ import pandas as pd
 
 from lightning_rdiv.explain.candidates import Candidate
 from lightning_rdiv.explain.changes import continuation
+from lightning_rdiv.explain.columns import table_with_label
 from lightning_rdiv.explain.sifting import WHOLE_COLUMNS, Sifter
 from lightning_rdiv.methods.base import Outcome, Question
 from lightning_rdiv.methods.fuse.leads import Leads, Search
@@ -27,7 +28,11 @@ def find(question: Question, outcome: Outcome, reject: bool) -> list[dict[str, A
     if not (reject and question.has_columns):
         return []
     leads = outcome.leads if isinstance(outcome.leads, Leads) else _search(question)
-    table, in_q, alpha = _table(question), question.in_q.cpu().numpy(), question.settings.alpha
+    table, in_q, alpha = (
+        table_with_label(question.data),
+        question.in_q.cpu().numpy(),
+        question.settings.alpha,
+    )
     sifter = Sifter(leads, table, in_q, alpha)
     splitters = _splitters(leads, table, in_q, alpha)
     for candidate in splitters:
@@ -47,17 +52,6 @@ def find(question: Question, outcome: Outcome, reject: bool) -> list[dict[str, A
 def _search(question: Question) -> Leads:
     search = Search(Material(question))
     return search.leads(read([search.best_score], question.deals)[0])
-
-
-def _table(question: Question) -> pd.DataFrame:
-    """With the labels, which can change as any column can."""
-    data = question.data
-    assert data.table is not None
-    if data.typed is None or data.typed.labels is None:
-        return data.table
-    labels = data.own_rows(data.typed.labels)
-    labels = labels.astype(float if data.classes is None else "category")
-    return data.table.assign(**{str(data.target): labels})
 
 
 def _splitters(leads: Leads, table: pd.DataFrame, in_q: Mask, alpha: float) -> list[Candidate]:

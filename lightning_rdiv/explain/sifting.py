@@ -31,12 +31,13 @@ from lightning_rdiv.methods.fuse.leads import COLUMN_WEIGHT, PAIR_WEIGHT, Leads,
 from lightning_rdiv.methods.views.scans import TEMPER, VARIANCE_FLOOR, RowSets
 from lightning_rdiv.methods.views.segments import MAX_ROWS, log_weights
 from lightning_rdiv.stats.cells import Cells, pack
-from lightning_rdiv.stats.conditions import Condition, Mask, select, subject
+from lightning_rdiv.stats.conditions import Condition, Mask, is_number, select, subject
 from lightning_rdiv.stats.relations import Departures, departures
 
 WHOLE_COLUMNS = 16
 SEGMENT_COLUMNS = 4
 CELLS_A_COLUMN = 24
+NEARLY = 1.5  # Scores this close together are as good as each other.
 
 
 class Sifter:
@@ -56,13 +57,17 @@ class Sifter:
         if segments := self.leads.segments:
             candidates += [*self._shares(segments), *self._within(segments)]
         significant = [each for each in candidates if self._stands(each)]
-        candidates = significant if significant or self.taken else candidates
-        best = max(candidates, key=lambda each: each.rank, default=None)
+        if significant or self.taken:
+            candidates = significant
+        else:
+            nearly = max(each.lead for each in candidates) - NEARLY
+            candidates = [each for each in candidates if each.lead >= nearly]
+        best = max(candidates, key=lambda each: each.priority, default=None)
         if best is None or best.kind == "share":
             return best
         # A fault also upsets the columns that are predicted from it, but not their own values.
         columns = (each for each in candidates if each.kind != "share")
-        best = max(columns, key=lambda each: each.rank + each.visible)
+        best = max(columns, key=lambda each: each.priority + each.visible)
         if best.worded or len(best.conditions) > 1:
             return best
         return confined(best, self.table[self.active], self.in_q[self.active], self._settled)
@@ -103,7 +108,9 @@ class Sifter:
                 rank = prior + self.seen * (lead - prior)
                 worded = Change(f"{subject(column)} has changed")
                 if not reported:
-                    yield Candidate("values", column, (), lead, lead, rank, rank - prior, worded)
+                    yield Candidate(
+                        "values", column, (), lead, lead, rank, rank - prior, worded=worded
+                    )
                 continue
             kind, change = self._change(column, self.active)
             evidence = max(change.evidence, 0)
@@ -114,7 +121,9 @@ class Sifter:
             strength = own if evidence > 10 * CLEAR else max(own, self.seen * kept)
             if change.evidence > -np.inf:
                 score = prior + max(own, kept)
-                yield Candidate(kind, column, (), lead, score, prior + strength, strength)
+                yield Candidate(
+                    kind, column, (), lead, score, prior + strength, strength, change.fault_like
+                )
 
     def _pairs(self) -> Iterator[Candidate]:
         prior = math.log(2 * PAIR_WEIGHT / max(self.table.shape[1], 2) ** 2)
@@ -124,7 +133,9 @@ class Sifter:
             change = change_in_correlation(rows, self.in_q[self.active])
             lead, score = self.leads.pairs[pair], prior + TEMPER * change.evidence
             visible = TEMPER * change.evidence / 2
-            yield Candidate("relation", pair[0], (), lead, score, score, visible, change, pair[1])
+            yield Candidate(
+                "relation", pair[0], (), lead, score, score, visible, worded=change, partner=pair[1]
+            )
 
     def _usable(self, cells: Cells) -> Mask:
         usable = np.ones(len(cells), bool)
@@ -161,7 +172,9 @@ class Sifter:
         kind, change = self._change(column, inside)
         if change.evidence > -np.inf and not self._also_outside(column, inside, change.evidence):
             own = TEMPER * max(change.evidence, 0)
-            yield Candidate(kind, column, conditions, lead, prior + own, prior + own, own)
+            yield Candidate(
+                kind, column, conditions, lead, prior + own, prior + own, own, change.fault_like
+            )
 
     def _also_outside(self, column: str, inside: Mask, evidence: float) -> bool:
         """Whether the other rows have changed as well, or are too few to tell."""
@@ -197,8 +210,11 @@ class Sifter:
                     continue
                 score = max(score, priors[cell, best] + TEMPER * shown)
                 visible = TEMPER * math.sqrt(shown * max(shown, evidence))
-                candidate = Candidate(kind, column, conditions, lead, score, score, visible)
-                plain = shown > max(3, evidence / 4) or shown > 4 * CLEAR or not evidence
+                candidate = Candidate(
+                    kind, column, conditions, lead, score, score, visible, change.fault_like
+                )
+                large = shown > 4 * CLEAR and (change.fault_like or change.size > 0.2)
+                plain = large or shown > max(3, evidence / 4) or not evidence
                 if not plain and found.kinds[best] != "value":
                     sign = np.sign(z[cell, best])
                     candidate = _as_relation(candidate, table, masks[cell], in_q, found, best, sign)
@@ -250,5 +266,11 @@ def _as_relation(
         text = f"{column} no longer follows {others} as it did"
     else:
         text = f"{column} follows {others} more closely"
-    size = distance(found.values[:, departure].numpy()[inside], in_q[inside])
-    return replace(candidate, kind="relation", worded=Change(text, size=size), partner=partner)
+    change = Change(text, size=distance(found.values[:, departure].numpy()[inside], in_q[inside]))
+    if partner and is_number(table[partner]) and is_number(table[candidate.column]):
+        plainer = change_in_correlation(
+            table.loc[inside, [candidate.column, partner]], in_q[inside]
+        )
+        if found.kinds[departure] == "misfit" and plainer.evidence > CLEAR:
+            change = replace(plainer, size=max(plainer.size, change.size))
+    return replace(candidate, kind="relation", fault_like=False, worded=change, partner=partner)

@@ -79,9 +79,7 @@ class Material:
     def pair_scores(self) -> Tensor:
         """Many features make very many pairs. Given the rows, segments see those of categories."""
         segmented = self.smaller_side >= SEGMENTED_ROWS and self.table.shape[1] > 1
-        if self.width > NARROW and (
-            segmented or (len(self.numbers) > 1 and self.width > MAX_PAIRED)
-        ):
+        if self.width > (NARROW if segmented else MAX_PAIRED):
             return self.columns.scores[:, : len(self.numbers)]
         return self.columns.scores
 

@@ -22,7 +22,7 @@ SMALL_CELL = 60  # rows; a smaller cell seldom holds enough evidence to be worth
 # How the view's weight is shared: among kinds of change, and among cells of 0, 1 and 2 conditions.
 KINDS = {"share": 0.38, "shift": 0.19, "value": 0.19, "misfit": 0.24}
 DEPTHS = np.array([0.08, 0.14, 0.78])
-ROWS_BY_DEPTH = np.array([MAX_ROWS, 2048, 512])  # Larger cells are judged on their first rows.
+ROWS_BY_DEPTH = np.array([MAX_ROWS, 1024, 448])  # Larger cells are judged on their first rows.
 
 
 @dataclass(frozen=True)
