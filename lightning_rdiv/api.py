@@ -97,15 +97,21 @@ def audit_labels(
     group: Column | None = None,
     folds: int | None = None,
     features: Any = DataSettings.features,
+    probabilities: Any = None,
+    prediction: Columns = (),
+    id: Column | None = None,
+    task: str = "auto",
     device: str = DataSettings.device,
     read: Mapping[str, Any] | None = None,
     trainer: Mapping[str, Any] | None = None,
 ) -> Audit:
-    """Find the rows whose class label is probably wrong. The input is never changed.
+    """Find the rows whose label, a class or an amount, is probably wrong.
 
     The labels are `y`, the column `target`, or the subfolders of a folder of pictures.
     `hypothesis` is a classifier: `linear`, `mlp`, `cnn`, `resnet18` or a scikit-learn one.
-    The other arguments are those of `compare`.
+    `probabilities` (an array, table or file; `x` may then be `None`) or the columns `prediction`
+    are your own out-of-fold predictions, and spare the fit. `id` names a column to copy into
+    `ranking`. The other arguments are those of `compare`. The input is never changed.
     """
     from lightning_rdiv.jobs.audit import run_audit  # Keeps scikit-learn's import off `compare`.
 
