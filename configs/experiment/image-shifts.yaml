@@ -30,4 +30,18 @@ repeats: 1
 tests: 100
 presets:
   quick: {sizes: [50], tests: 10, null_tests: 2, methods: [rdiv-fuse, mmd-fuse]}
-  docs: {sizes: [50], tests: 50, null_tests: 5}
+  docs:
+    sizes: [50]
+    tests: 50
+    null_tests: 5
+    variants:
+      - {dataset: cifar10, shift: small-noise}
+      - {dataset: cifar10, shift: medium-noise}
+      - {dataset: cifar10, shift: large-noise}
+      - {dataset: cifar10, shift: small-warp}
+      - {dataset: cifar10, shift: medium-warp}
+      - {dataset: cifar10, shift: large-warp}
+      - {dataset: cifar10, shift: knockout}
+      - {dataset: cifar10, shift: warp-and-knockout}
+      - {dataset: cifar10, shift: one-class-and-warp}
+      - {dataset: cifar10, shift: adversarial}
