@@ -1,14 +1,16 @@
-"""Findings: a short ranked list of sentences that say what has changed, and where."""
+"""Picks findings one at a time, so that none repeats a better one."""
 
 from dataclasses import asdict
 from typing import Any
 
 import pandas as pd
 
-from lightning_rdiv.explain.candidates import Candidate
 from lightning_rdiv.explain.changes import continuation
 from lightning_rdiv.explain.columns import table_with_label
-from lightning_rdiv.explain.sifting import WHOLE_COLUMNS, Sifter
+from lightning_rdiv.explain.findings.candidates import Candidate, confined
+from lightning_rdiv.explain.findings.proposals import WHOLE_COLUMNS, propose
+from lightning_rdiv.explain.findings.relations import with_partner
+from lightning_rdiv.explain.findings.remaining import Remaining
 from lightning_rdiv.methods.base import Outcome, Question
 from lightning_rdiv.methods.fuse.leads import Leads, Search
 from lightning_rdiv.methods.fuse.material import Material
@@ -17,6 +19,7 @@ from lightning_rdiv.stats.conditions import Mask, select
 from lightning_rdiv.stats.pvalues import p_value
 
 MAX_FINDINGS = 5
+NEARLY = 1.5  # Scores this close together are as good as each other.
 
 
 def find(question: Question, outcome: Outcome, reject: bool) -> list[dict[str, Any]]:
@@ -33,20 +36,43 @@ def find(question: Question, outcome: Outcome, reject: bool) -> list[dict[str, A
         question.in_q.cpu().numpy(),
         question.settings.alpha,
     )
-    sifter = Sifter(leads, table, in_q, alpha)
+    left = Remaining(table, in_q)
     splitters = _splitters(leads, table, in_q, alpha)
     for candidate in splitters:
-        sifter.take(candidate)
+        left.take(candidate)
 
     chosen, last = [], splitters[:1]
-    while len(chosen) + len(last) < MAX_FINDINGS and (best := sifter.next()):
-        sifter.take(best)
+    while len(chosen) + len(last) < MAX_FINDINGS and (best := _next(leads, left, alpha)):
+        left.take(best)
         chosen.append(best)
     floor = p_value(outcome.statistics)
     findings = [
         _finding(each, max(leads.p_value(each.lead), floor), table, in_q) for each in chosen + last
     ]
     return [each for each in findings if each["p_value"] <= alpha or question.about == "data"]
+
+
+def _next(leads: Leads, left: Remaining, alpha: float) -> Candidate | None:
+    candidates = _eligible(propose(leads, left), leads, alpha, first=not left.taken)
+    best = max(candidates, key=lambda each: each.priority, default=None)
+    if best is None or best.kind == "share":
+        return best
+    # A fault also upsets the columns that are predicted from it, but not their own values.
+    columns = (each for each in candidates if each.kind != "share")
+    best = max(columns, key=lambda each: each.priority + each.visible)
+    table = left.table.drop(columns=list(left.settled - {best.column}), errors="ignore")
+    if best.looser is not None:
+        return with_partner(best, table, left.in_q)
+    return best if best.worded or len(best.conditions) > 1 else confined(best, table, left.in_q)
+
+
+def _eligible(found: list[Candidate], leads: Leads, alpha: float, first: bool) -> list[Candidate]:
+    """Those that are significant; failing that, the first finding is one of the likeliest."""
+    if not first:
+        return [each for each in found if leads.p_value(min(each.lead, each.score)) <= alpha]
+    nearly = max(each.lead for each in found) - NEARLY
+    significant = [each for each in found if leads.p_value(each.lead) <= alpha]
+    return significant or [each for each in found if each.lead >= nearly]
 
 
 def _search(question: Question) -> Leads:

@@ -1,42 +1,45 @@
-"""The kinds of thing that a finding can be, and how each is put in words."""
+"""What may become a finding, and how it is put in words."""
 
-from dataclasses import dataclass, replace
+from dataclasses import KW_ONLY, dataclass, replace
 from typing import Literal
 
-import numpy as np
 import pandas as pd
-from scipy.stats import ks_2samp
 
 from lightning_rdiv.explain.changes import CLEAR, Change, change_in_blanks, change_in_values
 from lightning_rdiv.explain.wording import percent, shares_apart
-from lightning_rdiv.stats.conditions import Condition, Mask, as_numbers, is_number, select, subject
+from lightning_rdiv.stats.conditions import Condition, Mask, as_numbers, select
 
 MAX_COLUMNS = 3
+SURE = 10.0  # A score that leaves no doubt.
 FAULT_FACTOR = 5
-SURE = 10.0
 MAX_LEVELS = 24
 MAX_NAMED_LEVELS = 4
+
+Kind = Literal["values", "blanks", "relation", "share"]
 
 
 @dataclass(frozen=True)
 class Candidate:
     """`share` is about a segment's own size. The other kinds are about `column` within it."""
 
-    kind: Literal["values", "blanks", "share", "relation"]
+    kind: Kind
     column: str
     conditions: tuple[Condition, ...]
+    _: KW_ONLY
     lead: float  # its score in the search, which gives its p-value
     score: float  # its score once the findings before it are allowed for
-    rank: float  # what it is ranked by
-    visible: float = 0.0  # how far its column's own values bear it out
+    rank: float | None = None  # on the first rows alone, if `score` is from all rows
+    visible: float = 0.0  # how far the column's own values bear it out
     fault_like: bool = False
-    worded: Change | None = None  # if the column's values alone do not say it
+    worded: Change | None = None  # if the column's own values do not say it
     partner: str | None = None
+    looser: bool | None = None  # whether it fits the other columns worse, or better
 
     @property
     def priority(self) -> float:
         """Among changes that are beyond doubt, those that look like faults matter more."""
-        return self.rank + (FAULT_FACTOR - 1) * self.fault_like * max(self.rank - SURE, 0)
+        rank = self.score if self.rank is None else self.rank
+        return rank + (FAULT_FACTOR - 1) * self.fault_like * max(rank - SURE, 0)
 
     @property
     def where(self) -> str | None:
@@ -66,16 +69,14 @@ class Candidate:
         return Change(text, size=change.size * min(before, after))
 
 
-def confined(
-    candidate: Candidate, table: pd.DataFrame, in_q: Mask, unusable: set[str]
-) -> Candidate:
+def confined(candidate: Candidate, table: pd.DataFrame, in_q: Mask) -> Candidate:
     """Names the few categories of another column that a change is confined to, if any."""
     found = candidate.change_in(table, select(table, candidate.conditions), in_q)
     if found.evidence < 5 * CLEAR:
         return candidate
     for name in [each.column for each in candidate.conditions] or table.columns:
         codes, levels = as_numbers(table[name])
-        if name in {candidate.column, *unusable} or not 3 <= len(levels or ()) <= MAX_LEVELS:
+        if name == candidate.column or not 3 <= len(levels or ()) <= MAX_LEVELS:
             continue
         changes = {
             level: candidate.change_in(table, codes == code, in_q)
@@ -91,48 +92,3 @@ def confined(
             if quiet and inside.mean() < 0.7 and within.evidence > found.evidence:
                 return replace(candidate, conditions=(condition,))
     return candidate
-
-
-def distance(values: np.ndarray, in_q: Mask) -> float:
-    """Kolmogorov's: a lower bound on the share of rows that differ."""
-    return float(ks_2samp(values[~in_q], values[in_q], method="asymp").statistic)
-
-
-def change_in_correlation(pair: pd.DataFrame, in_q: Mask) -> Change:
-    """Of two columns' ranks."""
-    first, second = map(subject, pair.columns)
-    whole = pair.notna().all(axis=1).to_numpy()
-    ranks, in_q = pair[whole].rank(pct=True).to_numpy(), in_q[whole]
-    sides = ranks[~in_q], ranks[in_q]
-    if any(len(side) < 4 or not np.ptp(side, axis=0).all() for side in sides):
-        return Change(f"{first} and {second} go together differently")
-    before, after = (np.corrcoef(side.T)[0, 1] for side in sides)
-    if before * after < 0 and min(abs(before), abs(after)) > 0.1:
-        how = "now follows {} the other way"
-    elif abs(after) < abs(before):
-        how = "no longer follows {}" if abs(after) < abs(before) / 3 else "follows {} less closely"
-    else:
-        how = "now follows {}" if abs(before) < abs(after) / 3 else "follows {} more closely"
-    text = f"{first} {how.format(second)}: correlation {before:.2f} → {after:.2f}"
-    products = (ranks - ranks.mean(0)).prod(1)
-    gap = products[in_q].mean() - products[~in_q].mean()
-    evidence = gap**2 / (2 * products.var() * sum(1 / len(side) for side in sides) + 1e-12)
-    return Change(text, evidence, distance(products, in_q) * whole.mean())
-
-
-def partner_of(table: pd.DataFrame, column: str, inside: Mask, in_q: Mask) -> str:
-    """The other column whose tie to `column` differs most between the samples, in these rows."""
-    own, gaps = _coarse(table[column]), {}
-    for name in table.columns.drop(column):
-        other = _coarse(table[name])
-        joint = np.zeros((own.max() + 1, other.max() + 1))
-        np.add.at(joint, (own, other), 1)
-        chance = np.outer(joint.sum(1), joint.sum(0)) / len(own)
-        information = np.log((joint + 2) / (chance + 2))[own, other]
-        gaps[name] = abs(information[inside & in_q].mean() - information[inside & ~in_q].mean())
-    return str(max(gaps, key=gaps.__getitem__))
-
-
-def _coarse(column: pd.Series) -> np.ndarray:
-    values = np.floor(7.99 * column.rank(pct=True)) if is_number(column) else as_numbers(column)[0]
-    return pd.factorize(values, use_na_sentinel=False)[0].clip(max=255)
