@@ -76,7 +76,8 @@ class Subspace:
         return cls(centre, weights, basis @ rotation[:, :components].to(x))
 
     def project(self, x: Tensor) -> Tensor:
-        return (x - self.centre) @ (self.basis * self.weights[:, None])
+        basis = self.basis * self.weights[:, None]
+        return torch.cat([(rows - self.centre) @ basis for rows in x.split(RANK_ROWS)])
 
     def squared_residual(self, x: Tensor) -> Tensor:
         return ((x - self.centre) * self.weights - self.project(x) @ self.basis.T).square().sum(1)

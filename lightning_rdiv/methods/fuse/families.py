@@ -14,7 +14,7 @@ from lightning_rdiv.methods.fuse.material import MAX_PAIRED, NARROW, Material
 from lightning_rdiv.methods.views import segments
 from lightning_rdiv.methods.views.base import View, Views
 from lightning_rdiv.methods.views.columns import Columns
-from lightning_rdiv.methods.views.kernels import narrow_kernel_views, rate_at, wide_kernel_views
+from lightning_rdiv.methods.views.kernels import density_view, rate_at, wide_kernel_views
 from lightning_rdiv.methods.views.losses import loss_shape_views, risk_view
 from lightning_rdiv.methods.views.mixtures import mixture_views
 from lightning_rdiv.methods.views.neighbours import neighbourhood_views
@@ -72,7 +72,7 @@ def _mixture_views(m: Material) -> Views:
 
 def _kernel_views(m: Material) -> Views:
     wide = wide_kernel_views(m.narrow_scores, rate_at(m.narrow_scores, 0.1), m.deals)
-    return wide | narrow_kernel_views(m.points, m.deals)
+    return wide | density_view(m.points, m.deals)
 
 
 def _block_neighbourhoods(m: Material) -> Views:
@@ -126,13 +126,7 @@ MIXTURES = {
     "weights and means": 2.0,
     "covariances": 1.0,
 }
-KERNELS = {
-    "kernel": 2.0,
-    "kernel, whitened": 2.0,
-    "local density": 1.2,
-    "narrow kernel": 1.0,
-    "one neighbourhood": 0.8,
-}
+KERNELS = {"kernel": 2.0, "kernel, whitened": 2.0, "local density": 1.5}
 RESIDUALS = {
     "bias": 1.5,
     "confidence": 1.0,
@@ -172,7 +166,7 @@ DATA_VIEWS = (
     Entry(
         "neighbours",
         lambda m: neighbourhood_views(m.points, m.deals),
-        {"one clump": 1.0, "many neighbourhoods": 1.0},
+        {"one clump": 0.7, "many neighbourhoods": 1.0},
         lambda m: len(m.data) >= 100,
     ),
     Entry(

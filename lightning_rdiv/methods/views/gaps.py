@@ -19,11 +19,13 @@ class Gaps:
         self.features = features.__getitem__ if isinstance(features, Tensor) else features
         self.deals = deals
         totals = deals.pool(self.features)
-        centred = deals.centre(totals)
-        spreads = (centred.square().sum(0) / deals.rows).sqrt()
+        means = totals.sum(0) / deals.rows
+        # In place, as there may be thousands of features.
+        centred = totals.addr_(deals.unit_sizes.to(totals), means, alpha=-1)
+        squares = torch.stack([part.square().sum(0) for part in centred.split(256)]).sum(0)
+        spreads = (squares / deals.rows).sqrt()
         # What is left of a constant feature is rounding, which must not be scaled up.
-        varies = spreads > 1e-4 * totals.sum(0).abs() / deals.rows + 1e-12
-        self.scales = torch.where(varies, 1 / spreads, 0)
+        self.scales = torch.where(spreads > 1e-4 * means.abs() + 1e-12, 1 / spreads, 0)
         self.standard = standard = centred.mul_(self.scales)
         self.z = PerBatch(lambda batch: batch.scaled_gaps(standard))
 

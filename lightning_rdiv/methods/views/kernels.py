@@ -5,7 +5,7 @@ from torch import Tensor
 
 from lightning_rdiv.methods.views.base import Views
 from lightning_rdiv.methods.views.gaps import Gaps
-from lightning_rdiv.stats.deals import Deals, Features
+from lightning_rdiv.stats.deals import Deals, Features, row_chunks
 from lightning_rdiv.stats.kernels import MIN_EXPONENT, positive_quantiles
 
 LANDMARKS = 192
@@ -37,16 +37,10 @@ def wide_kernel_views(x: Tensor, rate: float, deals: Deals) -> Views:
     return {"kernel": gaps.total(), "kernel, whitened": gaps.whitened(ridge=0.3)}
 
 
-def narrow_kernel_views(x: Tensor, deals: Deals) -> Views:
-    kernels = kernel_features(x, 2 * rate_at(x, 0.01), max(DENSITY_CELLS // len(x), LANDMARKS))
-
-    def features(rows: slice) -> Tensor:
-        values = kernels(rows)
-        return torch.cat([(values.sum(1, keepdim=True) + 0.1).log(), values[:, :LANDMARKS]], 1)
-
-    gaps = Gaps(features, deals)
-    return {
-        "local density": gaps.total(slice(0, 1)),
-        "narrow kernel": gaps.total(slice(1, None)),
-        "one neighbourhood": gaps.largest(slice(1, None)),
-    }
+def density_view(x: Tensor, deals: Deals) -> Views:
+    """The risk gap of a narrow kernel density."""
+    count = min(len(x), max(DENSITY_CELLS // len(x), LANDMARKS))
+    kernels = kernel_features(x, 2 * rate_at(x, 0.01), count)
+    chunks = row_chunks(len(x), count, x.device)
+    densities = torch.cat([kernels(rows).sum(1, keepdim=True) for rows in chunks])
+    return {"local density": Gaps((densities + 0.1).log(), deals).total()}
