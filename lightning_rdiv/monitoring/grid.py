@@ -1,0 +1,81 @@
+"""The cells that a monitor counts rows in. Their weights add up to 1."""
+
+from collections.abc import Collection
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.stats.cells import NO_CONDITION, Cells
+from lightning_rdiv.stats.conditions import Condition, is_number, round_cuts
+
+UNKNOWN = "a new or rare value"
+ASPECT = "\x1f"  # joins a column of texts, vectors or pictures to something that is measured on it
+MOST_COLUMNS = 64  # in cells of several conditions
+EDGES = 0.05
+BY_DEPTH = (0.15, 0.5, 0.3)
+MIN_ROWS = 6
+MOST_CELLS = 4096  # of two conditions, and of three
+
+
+def fit_grid(table: pd.DataFrame, about: Collection[str] = ()) -> Cells:
+    """Those of one condition come first. With `about`, only cells on one of those columns."""
+    others = [name for name in table if name not in about]
+    some = [*others[:: -(-len(others) // MOST_COLUMNS) or 1], *about]
+    fitted = Cells.fit(table[some], depth=3, limit=MOST_CELLS, min_rows=MIN_ROWS)
+    single = Cells.fit(
+        table, depth=1, limit=64 * table.shape[1], min_rows=min(MIN_ROWS, len(table) // 4)
+    )
+    known = {single[cell][0] for cell in range(len(single))}
+    edges = [edge for _, column in table.items() for edge in _edges(column) if edge not in known]
+    conditions = [*fitted.conditions, *single.conditions, *edges]
+    places = np.append(
+        len(fitted.conditions) + single.parts[:, 0],
+        len(conditions) - len(edges) + np.arange(len(edges)),
+    )
+    deep = fitted.take(fitted.depths > 1)
+    weights = [
+        BY_DEPTH[0] * single.weights,
+        np.full(len(edges), EDGES / max(len(edges), 1)),
+        np.take(BY_DEPTH, deep.depths - 1) * deep.weights,
+    ]
+    parts = np.pad(places[:, None], [(0, 0), (0, 2)], constant_values=NO_CONDITION)
+    shares = np.concatenate([single.shares, np.zeros(len(edges)), deep.shares])
+    grid = Cells(conditions, np.vstack([parts, deep.parts]), np.concatenate(weights), shares)
+    if about:
+        grid = grid.take(involving(grid, about))
+    return _compact(grid)
+
+
+def source_of(column: str) -> str:
+    return column.partition(ASPECT)[0]
+
+
+def involving(grid: Cells, columns: Collection[str]) -> np.ndarray:
+    """Which cells have a condition on one of `columns`."""
+    on_column = np.array([*(source_of(each.column) in columns for each in grid.conditions), False])
+    return on_column[grid.parts].any(1)
+
+
+def _compact(grid: Cells) -> Cells:
+    """With each condition listed once, and only if a cell has it."""
+    used = np.unique(grid.parts[grid.parts != NO_CONDITION])
+    conditions = list(dict.fromkeys(grid.conditions[place] for place in used))
+    places = {condition: place for place, condition in enumerate(conditions)}
+    moved = np.array([*(places.get(each, NO_CONDITION) for each in grid.conditions), NO_CONDITION])
+    return Cells(conditions, moved[grid.parts], grid.weights / grid.weights.sum(), grid.shares)
+
+
+def _edges(column: pd.Series) -> list[Condition]:
+    """What the reference seldom or never has, and a fault often does."""
+    name, missing = str(column.name), Condition(str(column.name), "missing")
+    if not is_number(column):
+        return [missing, Condition(name, "is", UNKNOWN)]
+    ordered = np.sort(column.dropna().to_numpy(float))
+    if not len(ordered):
+        return [missing]
+    low, high = float(ordered[0]), float(ordered[-1])
+    step = np.diff(np.unique(ordered)).min() if low < high else max(abs(low), 1) * 1e-6
+    tails = round_cuts(ordered, np.array([0.02, 0.98])) if low < high else []
+    below, above = (float(f"{end:.12g}") for end in (low - step / 2, high + step * 1e-6))
+    cuts = zip(("at most", "over") * 2, [below, max(above, high), *tails], strict=False)
+    return [missing, *(Condition(name, relation, cut) for relation, cut in cuts)]  # type: ignore[arg-type]

@@ -1,0 +1,96 @@
+"""Follows one metric of a model: measured where there are labels, and else estimated."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.explain.performance.assessment import Reference, Rows
+from lightning_rdiv.explain.performance.metrics import Cases, metrics_of, require_metric
+from lightning_rdiv.models.judging import Predictions
+from lightning_rdiv.results.timeline import Reading
+from lightning_rdiv.runtime.seeding import stream
+
+MOST_ROWS = 10_000  # of the reference, which are stored to learn the estimate from
+
+
+@dataclass
+class Performance:
+    metric: str
+    table: pd.DataFrame
+    predictions: Predictions
+    confidence: float
+    seed: int
+    usual: float | None  # on the whole reference
+
+    @classmethod
+    def begin(
+        cls,
+        table: pd.DataFrame,
+        predictions: Predictions,
+        metric: str | None,
+        alpha: float,
+        seed: int,
+    ) -> "Performance":
+        metric = metric or ("mae" if predictions.classes is None else "accuracy")
+        require_metric(metric, predictions)
+        labelled = np.flatnonzero(predictions.labelled)
+        rows = np.sort(stream(seed, "performance").permutation(labelled)[:MOST_ROWS])
+        cases = Cases.labelled(predictions, labelled)
+        usual = metrics_of(predictions)[metric].measure(predictions, cases)
+        kept = replace(predictions.take(rows), notices=[])
+        return cls(
+            metric,
+            table.iloc[rows].reset_index(drop=True),
+            kept,
+            1 - alpha,
+            seed,
+            usual and usual.value,
+        )
+
+    @cached_property
+    def _reference(self) -> Reference:
+        return Reference(Rows(self.table, self.predictions), self.seed)
+
+    def read(
+        self, table: pd.DataFrame, predictions: Predictions, notices: list[str]
+    ) -> Reading | None:
+        """`None` if the metric is undefined on these rows."""
+        if predictions.chances is None and self.predictions.chances is not None:
+            sure = np.eye(self.predictions.chances.shape[1])[predictions.predicted]
+            predictions = replace(predictions, chances=sure)
+        assessment = self._reference.assess(Rows(table, predictions), self.confidence)
+        entry = assessment.describe(self.metric)
+        if assessment.estimated and assessment.support_warning:
+            notices.append(
+                f"Some windows lie where the reference has few rows or none. There the estimate of "
+                f"{self.metric} is a guess, and its interval too narrow."
+            )
+        if entry["q"] is None or entry["interval"] is None:
+            return None
+        labelled = int(predictions.labelled.sum())
+        return Reading(entry["q"], *map(float, entry["interval"]), len(table), labelled)  # type: ignore[call-arg]
+
+
+def pooled(first: Reading | None, second: Reading | None) -> Reading | None:
+    """Two parts of one window, weighted by their rows."""
+    if first is None or second is None:
+        return first or second
+    rows = np.array([first.rows, second.rows])
+    value, low, high = np.array([[r.value, r.low, r.high] for r in (first, second)]).T
+    weights = rows / rows.sum()
+    mean = float(weights @ value)
+    below, above = (float(np.linalg.norm(weights * (end - value))) for end in (low, high))
+    return Reading(
+        mean, mean - below, mean + above, int(rows.sum()), first.labelled + second.labelled
+    )
+
+
+def errors_of(predictions: Predictions) -> dict[str, Any]:
+    """Whether each prediction is right; or, for numbers, how far it is over the label."""
+    if predictions.classes is None:
+        return {"the prediction less the label": predictions.predicted - predictions.labels}
+    wrong = (predictions.predicted != predictions.labels).astype(int)
+    return {"the prediction": pd.Categorical.from_codes(wrong, pd.Index(["right", "wrong"]))}

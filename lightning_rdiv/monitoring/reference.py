@@ -1,0 +1,100 @@
+"""What a monitor learns from its reference."""
+
+import numpy as np
+import pandas as pd
+
+from lightning_rdiv.errors import InputError
+from lightning_rdiv.monitoring.clock import season_of, window_numbers
+from lightning_rdiv.monitoring.grid import fit_grid
+from lightning_rdiv.monitoring.ledger import Piece
+from lightning_rdiv.monitoring.levels import RECENT, Level, Tally
+from lightning_rdiv.monitoring.unit import windows_differ
+from lightning_rdiv.monitoring.watch import Watch
+from lightning_rdiv.monitoring.window_test import usable_spans
+from lightning_rdiv.runtime.seeding import stream
+from lightning_rdiv.schema.dates import words_of
+from lightning_rdiv.settings.monitor import BY_FILE, MonitorSettings
+
+LEAST_ROWS = 40
+FIT_SHARE, MOST_FIT_ROWS = 0.25, 4096
+USUAL_ROWS = 20  # in a window that is chosen by default
+SIMPLE_CELLS = 400
+CALENDAR = {"year", "yr", "quarter", "month", "mnth", "week", "weekday", "dow", "day", "hour", "hr"}
+
+
+def default_window(moments: pd.DatetimeIndex | None) -> str:
+    """The shortest of a day, a week and a month that usually holds enough rows."""
+    if moments is None:
+        return BY_FILE
+    for period in ("1D", "1W"):
+        counts = np.unique(window_numbers(moments.dropna(), period), return_counts=True)[1]
+        if len(counts) and np.median(counts) >= USUAL_ROWS:
+            return period
+    return "1M"
+
+
+def calendar_columns(table: pd.DataFrame, pieces: list[Piece]) -> list[str]:
+    """Columns such as `month` that only say which window a row is in. They would always alarm."""
+    names = [name for name in table if words_of(name).rpartition(" ")[2] in CALENDAR]
+    steady = [table[names].iloc[piece.rows].nunique() <= 1 for piece in pieces if names]
+    return [name for name in names if np.mean([each[name] for each in steady]) >= 0.6]
+
+
+def fitting_rows(rows: np.ndarray, name: str, seed: int) -> np.ndarray:
+    """The rows that cells are cut from. They are never counted, so the cells are fixed ones."""
+    if len(rows) < LEAST_ROWS:
+        raise InputError(f"{name} has {len(rows)} rows, and a reference needs {LEAST_ROWS}.")
+    count = min(int(FIT_SHARE * len(rows)), MOST_FIT_ROWS)
+    return np.sort(stream(seed, "fitting").permutation(rows)[:count])
+
+
+def begin_watch(
+    table: pd.DataFrame,
+    fitting: np.ndarray,
+    pieces: list[Piece],
+    settings: MonitorSettings,
+    alpha: float,
+    about: list[str],
+) -> tuple[Watch, list[Tally]]:
+    """And the reference's tallies. The index of `table` holds the places of its rows."""
+    is_fitting = table.index.isin(fitting)
+    grid, counted = fit_grid(table[is_fitting], about), table[~is_fitting]
+    tallies = []
+    for piece in pieces:
+        places = counted.index.get_indexer(pd.Index(piece.rows))
+        if len(own := counted.iloc[places[places >= 0]]):
+            season, counts = season_of(piece.start, settings.season), grid.counts(own)
+            tallies.append(Tally(str(piece.number), season, len(own), counts.astype(np.int32)))
+    level = Level(tallies)
+    if settings.unit is None and settings.group is None:
+        simple = grid.take(slice(min(int((grid.depths == 1).sum()), SIMPLE_CELLS)))
+        by_windows = windows_differ(level, simple.masks(counted.iloc[:: len(counted) // 4096 + 1]))
+    else:
+        by_windows = settings.unit != "rows"
+    options = {"horizon": int(settings.horizon), "min_size": settings.min_size or 0.0}
+    return Watch.begin(grid, level, by_windows, alpha=alpha, seed=settings.seed, **options), tallies
+
+
+def notices_on_unit(watch: Watch, tallies: list[Tally], settings: MonitorSettings) -> list[str]:
+    seasons = [tally.season for tally in tallies]
+    if not watch.by_windows:
+        if settings.unit is not None or len(tallies) > len(set(seasons)):
+            return []
+        return [
+            f"The reference has one window{' of each season' * bool(settings.season)}, so it "
+            "cannot show how windows usually differ. Rows were taken as independent: if real "
+            "windows all differ a little, expect alarms. Give it more windows, or set min_size."
+        ]
+    spans = (
+        count
+        for count in range(2, RECENT + 1)
+        if usable_spans(seasons + (seasons * count)[:count], watch.threshold, count)
+    )
+    if (quickest := next(spans, None)) is not None and quickest <= 4:
+        return []
+    wait = f"more than {RECENT}" if quickest is None else f"at least {quickest}"
+    return [
+        f"The reference's windows differ from each other, and there are only {len(tallies)}. So at "
+        f"first it takes {wait} windows to raise an alarm, however large the change. Shorter "
+        "windows or a longer reference make that quicker."
+    ]

@@ -1,0 +1,135 @@
+"""Turns typed rows into the table that cells are counted on: numbers and categories alone."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.cluster.vq import kmeans, vq
+
+from lightning_rdiv.data.encoders.table import TableEncoder
+from lightning_rdiv.data.text.style import STYLE
+from lightning_rdiv.models.classes import places
+from lightning_rdiv.monitoring.grid import ASPECT, UNKNOWN
+from lightning_rdiv.schema.merged import Merged, TypedRows
+from lightning_rdiv.schema.roles import Role, Schema
+
+DIRECTIONS, KINDS, KIND_DIRECTIONS = 8, 16, 32
+MOST_LEVELS = 200
+MOST_ARRAY_COLUMNS = 64  # A wider array is taken for one vector.
+ROW = "row"
+EXAMPLE_LENGTH = 60
+
+
+@dataclass(frozen=True)
+class Sketch:
+    """A few columns for many: the main directions, the nearest kind of row, and how far that is."""
+
+    centre: np.ndarray
+    directions: np.ndarray  # (width, directions)
+    kinds: np.ndarray  # (kinds, directions)
+    examples: list[str]  # for each kind, its most typical row
+
+    @classmethod
+    def fit(cls, x: np.ndarray, names: list[str], rng: np.random.Generator) -> "Sketch":
+        centre = x.mean(0)
+        directions = np.linalg.svd(x - centre, full_matrices=False)[2][:KIND_DIRECTIONS].T
+        reduced = (x - centre) @ directions
+        kinds = kmeans(reduced, min(KINDS, len(x) // 20 + 1), iter=2, rng=rng)[0]
+        typical = np.unique(vq(kinds, reduced)[0], return_index=True)
+        return cls(centre, directions, kinds[typical[1]], [names[row] for row in typical[0]])
+
+    def columns(self, x: np.ndarray) -> dict[str, Any]:
+        centred = (x - self.centre).astype(float)
+        reduced = centred @ self.directions
+        kind, distance = vq(reduced, self.kinds.astype(float))
+        beyond = (centred**2).sum(1) - (reduced**2).sum(1)
+        return {
+            "kind": pd.Categorical(np.array(self.examples, object)[kind]),
+            "strangeness": distance**2 + beyond,
+            **{f"direction {i + 1}": values for i, values in enumerate(reduced.T[:DIRECTIONS])},
+        }
+
+
+@dataclass
+class Describer:
+    levels: dict[str, list[str]]  # of each column of categories
+    encoder: dict[str, Any] | None  # of texts, vectors and pictures
+    sketches: dict[str, Sketch]
+
+    @classmethod
+    def fit(cls, merged: Merged, rng: np.random.Generator) -> "Describer":
+        levels = {
+            name: [str(level) for level in column.value_counts().loc[lambda n: n > 0].index]
+            for name, column in _plain(merged).items()
+            if column.dtype == "category"
+        }
+        blocks = _blocks(merged)
+        encoder = TableEncoder().fit(blocks).state() if blocks.all_blocks else None
+        describer = cls({n: own[:MOST_LEVELS] for n, own in levels.items()}, encoder, {})
+        for name, (content, _) in describer._features(merged).items():
+            describer.sketches[name] = Sketch.fit(content, _examples(merged, name), rng)
+        return describer
+
+    def table(self, merged: Merged) -> pd.DataFrame:
+        columns: dict[str, Any] = {}
+        for name, column in _plain(merged).items():
+            known = self.levels.get(str(name))
+            numbers = None if known is not None else pd.to_numeric(column, errors="coerce")
+            columns[str(name)] = coded(column, known or []) if numbers is None else numbers
+        for name, (content, style) in self._features(merged).items():
+            aspects = self.sketches[name].columns(content) | style
+            columns |= {f"{name}{ASPECT}{aspect}": values for aspect, values in aspects.items()}
+        return pd.DataFrame(columns, pd.RangeIndex(len(merged)))
+
+    def _features(self, merged: Merged) -> dict[str, tuple[np.ndarray, dict[str, np.ndarray]]]:
+        """For each column of texts, vectors or pictures, its content and its named styles."""
+        if self.encoder is None:
+            return {}
+        encoder = TableEncoder.from_state(self.encoder)
+        x, features = encoder.transform(_blocks(merged)), {}
+        for name, block in encoder.layout.blocks.items():
+            style = x[:, block.style].T
+            names = STYLE if block.role == Role.TEXT else map("texture {}".format, range(1, 99))
+            features[name] = x[:, block.content], dict(zip(names, style, strict=False))
+        return features
+
+
+def coded(column: pd.Series, levels: list[str]) -> pd.Categorical:
+    """Under the reference's spellings."""
+    codes, values = pd.factorize(column)
+    found = places(values.tolist(), levels) if levels else np.full(len(values), -1)
+    found = np.where(found < 0, len(levels), found)
+    return pd.Categorical.from_codes(np.append(found, -1)[codes], pd.Index([*levels, UNKNOWN]))
+
+
+def _is_one_vector(merged: Merged) -> bool:
+    return merged.from_array and len(merged.numeric_columns) > MOST_ARRAY_COLUMNS
+
+
+def _plain(merged: Merged) -> pd.DataFrame:
+    """The columns that cells can be cut from as they are. Logged predictions are among them."""
+    table = merged.inputs
+    if _is_one_vector(merged):
+        table = table.drop(columns=merged.numeric_columns)
+    for name, column in () if merged.predictions is None else merged.predictions.items():
+        values = column.astype(float if column.dtype.kind in "fiu" else "category")
+        table = table.assign(**{str(name): values.array})
+    return table
+
+
+def _blocks(merged: Merged) -> TypedRows:
+    columns = {name: merged.schema.columns[name] for name in merged.all_blocks}
+    blocks = dict(merged.blocks)
+    if _is_one_vector(merged):
+        blocks[ROW] = merged.inputs[merged.numeric_columns].to_numpy()
+        columns[ROW] = replace(merged.schema.columns[merged.numeric_columns[0]], role=Role.VECTOR)
+    inputs = merged.inputs.iloc[:, :0]
+    return TypedRows(Schema(columns), inputs, blocks, merged.images, embeddings=merged.embeddings)
+
+
+def _examples(merged: Merged, name: str) -> list[str]:
+    if merged.schema.get(name) != Role.TEXT:
+        return [f"like {merged.locate(row)}" for row in range(len(merged))]
+    texts = (" ".join((text or "").split()) for text in merged.blocks[name])
+    return [f'like "{t[:EXAMPLE_LENGTH]}{"…" * (len(t) > EXAMPLE_LENGTH)}"' for t in texts]

@@ -1,0 +1,101 @@
+"""Windows as the unit: are the latest ones more unusual, together, than any others would be?
+
+Each window's residuals come from all the windows alike, whatever their order. So dealing the
+windows at random gives an exact p-value if those of a season are exchangeable.
+"""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+
+import numpy as np
+
+from lightning_rdiv.monitoring.levels import Evidence, Level, Tally
+
+SPANS = (3, 4, 6, 8, 12, 16)
+LOOKS = 4
+SHRINKAGE = 4  # A pattern with this many times the median variance is halved.
+CLIP = 3  # No one window, however wild, can outweigh several that agree.
+SHARPNESS = 2
+ENOUGH_HITS = 5
+FIRST_DEALS, MOST_DEALS_AT_ONCE, MOST_DEALS = 32, 1024, 100_000
+
+
+def window_evidence(level: Level, threshold: float, rng: np.random.Generator) -> Evidence:
+    """Draws as many deals as it takes to tell whether the p-value is at most `threshold`."""
+    seasons = np.array([tally.season for tally in level.windows])
+    spans = usable_spans(seasons.tolist(), threshold, level.fresh)
+    if not spans:
+        return Evidence()
+    residuals = _residuals(level.windows, seasons)
+    found = [
+        (_p_value(residuals, seasons, span, threshold / len(spans), rng), span) for span in spans
+    ]
+    p_value, span = min(found)
+    sums = np.abs(residuals[-span:].sum(0))
+    return Evidence(min(p_value * len(spans), 1.0), span, (sums / (sums.max() or 1)) ** 2)
+
+
+def usable_spans(seasons: Sequence[str], threshold: float, longest: int) -> list[int]:
+    """The shortest spans that can be dealt in enough ways to reach the threshold."""
+    everyone = Counter(seasons)
+
+    def ways(span: int) -> int:
+        return math.prod(math.comb(everyone[s], n) for s, n in Counter(seasons[-span:]).items())
+
+    spans = sorted({min(span, longest) for span in SPANS})
+    return [span for span in spans if span > 1 and ways(span) * threshold >= LOOKS][:LOOKS]
+
+
+def _residuals(windows: list[Tally], seasons: np.ndarray) -> np.ndarray:
+    """`(windows, cells)`: how far each share is from what the window's other shares suggest."""
+    rows = np.array([[tally.rows] for tally in windows], np.float32)
+    counts = np.array([tally.counts for tally in windows], np.float32)
+    angles = np.arcsin(np.sqrt(np.minimum(counts / rows, 1)))  # Sampling variance: 1 / (4 rows).
+    for season in set(seasons):
+        angles[seasons == season] -= angles[seasons == season].mean(0)
+    # A small window is noisier, and counts for that much less.
+    usual = np.median(rows)
+    scores = angles / np.sqrt(
+        angles.var(0) + 0.05 / usual + np.maximum(0.25 / rows - 0.25 / usual, 0)
+    )
+    variances, patterns = np.linalg.eigh(scores @ scores.T)
+    kept = 1 / (1 + np.maximum(variances, 0) / (SHRINKAGE * max(np.median(variances), 1e-3)))
+    residuals = (patterns * kept) @ patterns.T @ scores
+    return np.clip(residuals / (residuals.std(0) + 1e-4), -CLIP, CLIP)
+
+
+def _statistics(residuals: np.ndarray, chosen: np.ndarray) -> np.ndarray:
+    """A soft maximum over cells, for each row of a mask of windows."""
+    sums = chosen.astype(np.float32) @ residuals
+    np.abs(sums, out=sums)
+    sums *= np.float32(SHARPNESS / math.sqrt(chosen[0].sum()))
+    return np.exp(sums, out=sums).sum(1)
+
+
+def _p_value(
+    residuals: np.ndarray, seasons: np.ndarray, span: int, level: float, rng: np.random.Generator
+) -> float:
+    """Besag and Clifford's: the dealing stops once enough deals are as extreme as the latest."""
+    places = np.arange(len(seasons))
+    starts = np.array([len(places) - span, *range(len(places) - 2 * span + 1)])[:, None]
+    runs = (places >= starts) & (places < starts + span)
+    statistics = _statistics(residuals, runs)
+    observed = statistics[0] * (1 - 1e-5)  # Rounding must not break a tie.
+    # Real neighbours are alike, so the latest must also outdo every earlier run of windows.
+    floor = float((statistics[1:] >= observed).sum() / len(statistics))
+
+    limit = math.ceil(max(min(ENOUGH_HITS / level, MOST_DEALS), 1 / level))
+    hits, dealt, batch = 0, 0, FIRST_DEALS
+    while dealt < limit:
+        deals = np.tile(runs[0], (min(batch, limit - dealt), 1))
+        for season in sorted(set(seasons[-span:])):
+            deals[:, seasons == season] = rng.permuted(deals[:, seasons == season], axis=1)
+        extreme = np.flatnonzero(_statistics(residuals, deals) >= observed)
+        if hits + len(extreme) >= ENOUGH_HITS:
+            return max(ENOUGH_HITS / (dealt + int(extreme[ENOUGH_HITS - hits - 1]) + 1), floor)
+        hits, dealt = hits + len(extreme), dealt + len(deals)
+        batch = min(4 * batch, MOST_DEALS_AT_ONCE)
+        if floor:
+            break
+    return max((hits + 1) / (dealt + 1), floor)

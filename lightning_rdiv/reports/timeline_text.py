@@ -1,0 +1,71 @@
+"""A timeline in sentences, for the terminal and the page."""
+
+from collections.abc import Iterator
+
+from lightning_rdiv.reports.phrases import size_sentence
+from lightning_rdiv.reports.terminal import Line, summary
+from lightning_rdiv.results.timeline import Episode, Timeline, spelt
+from lightning_rdiv.settings.compare import METRIC_TITLES
+
+LISTED_EPISODES, LISTED_FINDINGS = 5, 3
+
+
+def timeline_summary(timeline: Timeline) -> str:
+    return summary(timeline.verdict, [*_lines(timeline)], timeline.notices)
+
+
+def _lines(timeline: Timeline) -> Iterator[Line]:
+    episodes = timeline.episodes
+    if len(episodes) > LISTED_EPISODES:
+        yield "Earlier", f"{len(episodes) - LISTED_EPISODES} more; see --report or --json."
+    for episode in episodes[-LISTED_EPISODES:]:
+        title = "New" if episode.alarm in timeline.new_alarms else "Known"
+        yield title, f"{episode_sentence(timeline, episode)} {episode_size(episode)}"
+        for place, finding in enumerate(episode.findings[:LISTED_FINDINGS], 1):
+            yield "", f"{place}. {finding['text']}"
+    yield "Model", metric_sentence(timeline)
+    yield "Test", method_sentence(timeline)
+
+
+def episode_sentence(timeline: Timeline, episode: Episode) -> str:
+    return (
+        f"Alarm {timeline.when(episode.alarm)}, for a change that began "
+        f"{timeline.when(episode.onset)} and {timeline.fate(episode)}."
+    )
+
+
+def episode_size(episode: Episode) -> str:
+    return "" if episode.about == ["columns"] else size_sentence(episode.size, episode.size_lower)
+
+
+def metric_sentence(timeline: Timeline) -> str | None:
+    readings = {record.start: record.reading for record in timeline.records if record.reading}
+    if timeline.metric is None or not readings:
+        return None
+
+    def value(start: object) -> str:
+        reading = readings[start]  # type: ignore[index]
+        return f"{reading.value:.3g}{' (estimated)' * reading.estimated}"
+
+    lower_is_better = timeline.metric in ("mae", "rmse", "log_loss", "calibration")
+    worst = (max if lower_is_better else min)(readings, key=lambda start: readings[start].value)
+    usual = timeline.reference["metric"]
+    return (
+        f"{METRIC_TITLES[timeline.metric]}: {value([*readings][-1])} in the latest window"
+        f"{'' if usual is None else f', and {usual:.3g} in the reference'}. "
+        f"Its worst was {value(worst)}, in the window of {spelt(worst)}."
+    )
+
+
+def method_sentence(timeline: Timeline) -> str:
+    reference, window = timeline.reference, timeline.window
+    length = f"{window:,} rows" if isinstance(window, int) else window.replace("file", "one file")
+    season = f", each against its own {timeline.season}" if timeline.season else ""
+    unit = {
+        "rows": "Rows are the unit: any change beyond sampling counts.",
+        "windows": "Windows are the unit: a change must stand out from how windows usually vary.",
+    }[timeline.unit]
+    return (
+        f"Windows of {length}{season}; {reference['name']} has {reference['windows']:,}, with "
+        f"{reference['rows']:,} rows. {unit}"
+    )

@@ -1,0 +1,86 @@
+"""The keys of a monitor."""
+
+import re
+from dataclasses import dataclass, field
+from numbers import Integral
+from typing import Any
+from zoneinfo import ZoneInfo
+
+from lightning_rdiv.errors import InputError, require_choice
+from lightning_rdiv.settings.data import DataSettings
+from lightning_rdiv.settings.flags import described, flag
+
+BY_FILE = "file"
+SEASONS = ("hour", "weekday", "weekend", "month", "quarter")
+LEAST_THRESHOLD = 1e-6
+_UNITS = {
+    "min": "min t minute",
+    "h": "h hour hourly",
+    "D": "d day daily",
+    "W": "w week weekly",
+    "M": "m ms me month monthly",
+}
+
+
+@dataclass
+class MonitorSettings(DataSettings):
+    time: str | None = flag("COL", "the column that dates each row")
+    window: Any = flag("W", "1h, 1D, 1W or 1M; a number of rows; or file")
+    season: str | None = flag("S", f"judge like against like: {', '.join(SEASONS)}")
+    alpha: float = field(
+        default=0.05, metadata=described("X", "the chance of any false alarm in a horizon", float)
+    )
+    horizon: int = field(default=50, metadata=described("N", "windows that alpha is about", int))
+    min_size: float | None = flag("X", "alarm only if more than this share of rows differs", float)
+    unit: str | None = flag("rows|windows", "what is independent; the reference tells by default")
+    model: Any = flag("FILE", "a trained model whose metric to follow. Loading runs its code")
+    metric: str | None = flag("M", "accuracy, recall, precision, f1, auc, mae or rmse")
+    timezone: str | None = flag("ZONE", "where days begin, as in Europe/Paris")
+    time_format: str | None = flag("F", "how dates are written, as in %%d/%%m/%%Y")
+    task: str = "auto"
+    model_class: str | None = None
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.window = _window(self.window)
+        if not 0 < self.alpha < 1:
+            raise InputError(f"alpha must lie between 0 and 1, not {self.alpha}.")
+        if not isinstance(self.horizon, Integral) or self.horizon < 1:
+            raise InputError(f"horizon is a number of windows, 1 or more, not {self.horizon!r}.")
+        if self.alpha / self.horizon < LEAST_THRESHOLD:
+            raise InputError(f"alpha / horizon must be at least {LEAST_THRESHOLD:g}.")
+        if self.min_size is not None and not 0 <= self.min_size < 1:
+            raise InputError(f"min_size is a share of the rows, from 0 to 1, not {self.min_size}.")
+        require_choice("unit", self.unit or "rows", ("rows", "windows"))
+        require_choice("season", self.season or "weekday", SEASONS)
+        if self.hypothesis is not None or self.folds is not None:
+            raise InputError("A monitor fits no hypothesis. Give a trained one with --model.")
+        if self.timezone is not None:
+            try:
+                ZoneInfo(self.timezone)
+            except (KeyError, ValueError, OSError):
+                raise InputError(
+                    f"Unknown timezone {self.timezone!r}. Give one such as UTC or Europe/Paris."
+                ) from None
+
+    @property
+    def needs_time(self) -> bool:
+        by_period = isinstance(self.window, str) and self.window != BY_FILE
+        return by_period or bool(self.season or self.timezone or self.time_format)
+
+
+def _window(given: Any) -> int | str | None:
+    """A number of rows, `file`, or a period spelt like `6h`."""
+    if given is None or given == BY_FILE:
+        return given
+    match = re.fullmatch(r"(\d*) ?([a-z]*)", str(given).strip().lower())
+    count, word = (int(match[1] or 1), match[2]) if match and match[0] else (0, "")
+    if count and word in ("", "rows"):
+        return count
+    for unit, words in _UNITS.items():
+        if count and {word, word.removesuffix("s")} & set(words.split()):
+            return f"{count}{unit}"
+    raise InputError(
+        f"window cannot be {given!r}. Give a period (15min, 1h, 1D, 1W, 1M), a number of rows, "
+        f"or {BY_FILE}."
+    )
