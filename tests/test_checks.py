@@ -1,4 +1,4 @@
-"""The shipped methods keep the contracts, and each planted fault is caught."""
+"""The checks catch each planted fault. Every shipped class goes through them in its own tests."""
 
 from dataclasses import dataclass
 
@@ -8,15 +8,9 @@ import torch
 from sklearn.linear_model import LogisticRegression
 from support import MeanGap
 
-from lightning_rdiv import Hypothesis, Method, Outcome, config
+from lightning_rdiv import Hypothesis, Method, Outcome
 from lightning_rdiv.checks import check_hypothesis, check_method
 from lightning_rdiv.methods.splitting import training_rows
-
-
-@pytest.mark.parametrize("name", config.names("method"))
-def test_every_shipped_method(name):
-    brief = {"epochs": 2} if "epochs" in config.resolve("method", name) else {}
-    check_method({"name": name, **brief}, null_tests=0)
 
 
 def test_the_default_test_on_rows_enough_for_blocks():

@@ -79,6 +79,8 @@ class Recording:
             "result.json": json.dumps(stored, indent=2),
             **files,
         }
+        # The verdict comes first, as the list of runs cuts long names short.
+        headline = re.split(r" [(]|[;:] |[.](?: |$)", result.verdict)[0]
         unsent = {key: curve for key, curve in result.curves.items() if key not in self._sent}
         with TemporaryDirectory() as folder:
             for file, content in files.items():
@@ -87,7 +89,7 @@ class Recording:
             receipt = run.end(
                 {
                     "status": "FINISHED",
-                    "name": f"{' vs '.join(names)}: {re.split(r' [(]|;', result.verdict)[0]}",
+                    "name": f"{headline}: {' vs '.join(names)}",
                     "tags": {"verdict": result.verdict, "mlflow.note.content": result.verdict},
                     "params": {"data": dict(zip("pq", samples, strict=False)), **values},
                     "metrics": numbers(metrics),

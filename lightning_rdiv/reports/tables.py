@@ -19,10 +19,14 @@ def good_cells(results: Record) -> list[Record]:
     return [cell for cell in results["cells"] if cell["error"] is None]
 
 
+def _parameter(value: object) -> str:
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
+
+
 def _plain(cells: list[Record], keys: list[str], digits: str) -> pd.DataFrame:
     rows = [
         {
-            **{key: str(value) for key, value in cell["params"].items()},
+            **{key: _parameter(value) for key, value in cell["params"].items()},
             **{key: format(cell["metrics"][key], digits) for key in keys if key in cell["metrics"]},
         }
         for cell in cells

@@ -18,7 +18,7 @@ from typing import Any, Concatenate, ParamSpec, SupportsFloat, TypeVar
 from lightning_rdiv import __version__
 from lightning_rdiv.errors import InputError, first_line
 from lightning_rdiv.settings import TrackingSettings
-from lightning_rdiv.tracking import store
+from lightning_rdiv.tracking import store, ui
 
 FORMAT = 1
 MAX_PARAM_LENGTH = 6000
@@ -196,11 +196,10 @@ class Tracker:
         if self._experiment_id is None:
             database = store.database_path(self.uri)
             artifacts = database and store.artifact_root(database)
+            tags = dict([store.EXPERIMENT_TAG, (ui.VIEW_TAG, ui.runs_view())])
             if self._live_experiment() is None:
                 with suppress(MlflowException):  # Another process may have just created it.
-                    self.client.create_experiment(
-                        self.name, artifacts, dict([store.EXPERIMENT_TAG])
-                    )
+                    self.client.create_experiment(self.name, artifacts, tags)
             self._experiment_id = self._live_experiment().experiment_id
         return self._experiment_id
 

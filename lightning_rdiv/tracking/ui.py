@@ -1,5 +1,6 @@
 """MLflow's UI, served by this very process, so that nothing outlives the command."""
 
+import json
 import logging
 import os
 import socket
@@ -8,15 +9,28 @@ from collections.abc import Callable
 
 from lightning_rdiv.tracking import store
 
+VIEW = "rdiv"
+VIEW_TAG = f"mlflow.sharedViewState.{VIEW}"
+SHOWN_METRICS = "p_value size noise_rate power false_alarms accuracy best/power fresh/power"
+
+
+def runs_view() -> str:
+    """A list of runs with room for their names, and their main numbers beside them."""
+    name = "attributes.`Run Name`"
+    columns = [f"metrics.`{metric}`" for metric in SHOWN_METRICS.split()]
+    return json.dumps(
+        {"selectedColumns": columns, "columnOrder": [name], "columnWidths": {name: 440}}
+    )
+
 
 def experiment_links(uri: str, address: str) -> dict[str, str]:
-    """The newest experiments' lists of runs. The UI itself opens on a view that shows no runs."""
-    page = "runs?workflowType=machine_learning"
-    return {
-        each.name: f"{address}/#/experiments/{each.experiment_id}/{page}"
-        for each in store.open_client(uri).search_experiments(max_results=10)
-        if each.name != "Default"
-    }
+    """The newest experiments' lists of runs. The UI itself opens on a page that shows no runs."""
+    links = {}
+    for each in store.open_client(uri).search_experiments(max_results=10):
+        page = f"{address}/#/experiments/{each.experiment_id}/runs?workflowType=machine_learning"
+        if each.name != "Default":
+            links[each.name] = f"{page}&viewStateShareKey={VIEW}" if VIEW_TAG in each.tags else page
+    return links
 
 
 def serve(uri: str, listener: socket.socket, on_ready: Callable[[], None]) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytorch_lightning as pl
 import torch
+from torchmetrics import MeanMetric
 
 from lightning_rdiv import config, load_model
 from lightning_rdiv.data.module import MergedDataModule
@@ -27,7 +28,31 @@ study.trial("pair", 0, Path("trial"))
 torch.distributed.barrier()
 classifier, rows = load_model("trial/plain.ckpt"), study.training_data("pair", 0, engine)[0]
 
+
+class Counting(VAE):
+    rows = 0
+
+    def build(self, data):
+        super().build(data)
+        self.mean = MeanMetric()
+
+    def training_step(self, batch, index):
+        self.rows += len(batch)
+        self.log("rank", float(os.environ["RANK"]), sync_dist=True, on_epoch=True, on_step=False)
+        self.mean(1.0)
+        self.log("metric", self.mean, on_epoch=True, on_step=False)
+        return super().training_step(batch, index)
+
+
+rows_seen = fitted(Counting(epochs=1, batch_size=20), MergedDataModule(x[:100]), engine).rows
+if os.environ["RANK"] == "1":  # A fit on one device waits for nobody.
+    alone = Engine()
+    assert fitted(Counting(epochs=1), trials[0], alone).rows == 101
+    assert alone.curves["rank/fit_0"] == [1]
+
 report = {
+    "rows_seen": rows_seen,
+    "mean_rank": engine.curves["rank/fit_2"],
     "shared": [scored(model, trials[0], engine, True).losses.tolist() for model in models],
     "alone": [scored(model, trials[0], Engine(), True).losses.tolist() for model in models],
     "accuracies": [classifier.accuracy(rows, each) for each in (engine, Engine())],

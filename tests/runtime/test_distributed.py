@@ -33,6 +33,7 @@ def test_two_processes_under_torchrun_match_one_device():
     )
     first, second = (json.loads(Path(f"rank{rank}.json").read_text()) for rank in (0, 1))
     assert first == second
+    assert (first["rows_seen"], first["mean_rank"]) == (50, [0.5])
     assert np.shape(first["shared"]) == (2, 101)
     np.testing.assert_allclose(first["shared"], first["alone"], rtol=1e-5)
     assert first["shared"][0] != first["shared"][1]
@@ -54,6 +55,8 @@ def test_ddp_from_config_alone_makes_one_run(mlflow, sales):
     done = subprocess.run([*RDIV, *words], stdout=subprocess.PIPE, check=True, timeout=200)
     (run,) = runs_of(mlflow, "compare")
     assert run.data.metrics["risk_p"] == json.loads(done.stdout)["risk_p"]
+    history = mlflow.get_metric_history(run.info.run_id, "train_loss/fit_0")
+    assert [point.step for point in history] == [0, 1]
 
 
 def test_sigterm_during_a_fit_is_not_a_success():

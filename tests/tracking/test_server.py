@@ -1,5 +1,11 @@
 import json
+import os
+import shutil
+import signal
 import socket
+import subprocess
+import sys
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -22,21 +28,57 @@ def test_a_server_that_is_down_at_the_start(rdiv, sales, monkeypatch):
     assert "secret" not in done.err
 
 
-def test_the_ui_serves_the_store_and_losing_a_server_loses_no_result(
-    rdiv, mlflow, sales, monkeypatch
-):
+def test_the_ui_is_one_quiet_process_that_ends_with_its_terminal(mlflow):
+    number = mlflow.create_experiment("blob", tags={ui.VIEW_TAG: ui.runs_view()})
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
+    with started([*RDIV, "ui", "--port", "0"], **pipes) as server:
+        first, _, link = (server.stdout.readline() for _ in range(3))
+        address = first.split()[5].rstrip(";")
+        api = f"{address}/api/2.0/mlflow/experiments/get?experiment_id={number}"
+        assert requests.get(api, timeout=60).json()["experiment"]["name"] == "blob"
+        assert link.startswith(f"  blob: {address}/#/experiments/{number}/runs?")
+        server.send_signal(signal.SIGHUP)
+        assert server.stdout.read() == ""
+    assert not listening(int(address.rpartition(":")[2]))
+
+
+@contextmanager
+def mlflow_server(port):
+    """It keeps the artifacts where only it knows, and takes and serves them over HTTP."""
+    shutil.copytree("mlruns", "server")
+    words = f"server --backend-store-uri sqlite:///mlflow.db --host 127.0.0.1 --port {port}"
+    command = [sys.executable, "-m", "mlflow", *words.split(), "--workers", "1"]
+    environment = {**os.environ, "MLFLOW_SERVER_ENABLE_JOB_EXECUTION": "false"}
+    with started(command, cwd="server", env=environment, start_new_session=True) as server:
+
+        def stop():
+            with suppress(ProcessLookupError):
+                os.killpg(server.pid, signal.SIGKILL)
+            wait_until(lambda: not listening(port))
+
+        try:
+            wait_until(lambda: listening(port))
+            yield stop
+        finally:
+            stop()
+
+
+def test_a_server_proxies_artifacts_and_losing_it_loses_no_result(rdiv, mlflow, sales, monkeypatch):
     port = free_port()
-    with started([*RDIV, "ui", "--port", str(port)]) as server:
-        wait_until(lambda: listening(port))
-        assert requests.get(f"http://127.0.0.1:{port}", timeout=60).ok
+    with mlflow_server(port) as stop:
         monkeypatch.setenv("MLFLOW_TRACKING_URI", f"http://127.0.0.1:{port}")
         monkeypatch.setenv("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "0")
         assert "Logged run" in rdiv("compare", "a.csv", "b.csv").err
-        assert runs_of(mlflow, "compare")[0].data.metrics["reject"] == 1
+        (run,) = runs_of(store.open_client(store.tracking_uri()), "compare")
+        assert run.info.artifact_uri.startswith("mlflow-artifacts:")
+        (stored,) = Path("server/mlartifacts").rglob("result.json")
+        assert json.loads(stored.read_text())["p_value"] == run.data.metrics["p_value"]
+        ran = rdiv("run", "convergence", "sizes=[10]", "repeats=2", "parallel.workers=1")
+        shutil.rmtree("mlruns/journal")
+        assert rdiv("report", "convergence").out == ran.out
 
         def stop_the_server(self, question, test=MeanGap.test):
-            server.terminate()
-            wait_until(lambda: not listening(port))
+            stop()
             return test(self, question)
 
         monkeypatch.setattr(MeanGap, "test", stop_the_server)
@@ -66,10 +108,3 @@ def test_a_damaged_store_is_explained():
     Path("broken.db").write_text("not a database, but long enough to be read as one" * 9)
     with pytest.raises(ValueError, match="Cannot open the MLflow store"):
         store.open_client("sqlite:///broken.db")
-
-
-def test_links_lead_to_the_list_of_runs(mlflow):
-    number = mlflow.create_experiment("blob")
-    assert ui.experiment_links(store.tracking_uri(), "") == {
-        "blob": f"/#/experiments/{number}/runs?workflowType=machine_learning"
-    }
