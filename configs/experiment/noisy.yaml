@@ -1,4 +1,5 @@
-# The paper's noisy-label experiment, with its exact recipe. It needs a GPU.
+# The paper's noisy-label experiment, at its size. It needs a GPU.
+# docs/labels.md says where the `paper` recipe departs from the authors' script.
 study: noisy
 dataset: cifar10  # or mnist; digits needs no download
 noises: [symmetric, pair]  # or CIFAR-10N's aggre_label, worse_label, random_label1, ...
@@ -24,6 +25,17 @@ presets:
     gammas: [0.2, 0.4]
     trials: 1
     training: {network: cnn, width: 16, epochs: 8, batch_size: 64, schedule: one-cycle, mirror: true, shift: true}
+  memorising:  # Plain training learns the wrong labels by heart, and loses 30 points. A few minutes.
+    dataset: mnist
+    rows: 4000
+    test_rows: 5000
+    rate: 0.4
+    recipes: [estimated, paper, drop-wrong, true-labels]
+    treatments: [guess]
+    gammas: [0.2, 0.4, 0.6, 0.8]
+    betas: [0.1, 0.3]
+    trials: 3
+    training: {network: mlp, epochs: 40, lr: 0.05, schedule: one-cycle}
   docs:  # The three-panel figures in docs/labels.md.
     rows: 5000
     test_rows: 5000

@@ -14,14 +14,14 @@ def main(arguments: Namespace) -> int:
     paths, settings = shared.read_arguments(arguments, AuditSettings)
     if len(paths) != 1:
         raise InputError(f"Give one data set to audit. Got {len(paths)}.")
-    shared.check_outputs([arguments.out, arguments.report], [*paths, settings.schema])
+    inputs = [*paths, settings.schema, settings.probabilities]
+    shared.check_outputs([arguments.out, arguments.report], inputs)
 
     with Recording(settings, "audit", paths) as run:
         # These load torch, so they wait until the cheap checks have passed.
         from lightning_rdiv.jobs.audit import run_audit
-        from lightning_rdiv.reports.pages import audit_page
+        from lightning_rdiv.reports.audit_page import audit_page, audit_summary
         from lightning_rdiv.reports.spreadsheet import to_csv
-        from lightning_rdiv.reports.terminal import audit_summary
         from lightning_rdiv.runtime.engine import Engine
 
         with redirect_stdout(sys.stderr):  # A user's model may print.
@@ -32,9 +32,11 @@ def main(arguments: Namespace) -> int:
         files = {"ranking.csv": to_csv(audit.ranking), "schema.yaml": audit.schema.to_yaml()}
         shared.save(arguments.out, files["ranking.csv"])
         if arguments.report:
-            files["report.html"] = audit_page(audit)
+            files["report.html"] = audit_page(audit, arguments.out)
             shared.save(arguments.report, files["report.html"])
-        metrics = {"noise_rate": audit.noise_rate, "suspects": int(audit.suspect.sum())}
+        metrics = {"skill": audit.skill}
+        if audit.judged:
+            metrics |= {"noise_rate": audit.noise_rate, "suspects": audit.suspect_count}
         components = {"hypothesis": settings.hypothesis or audit.hypothesis}
         run.finish(audit, settings, components, metrics, files)
     return 0

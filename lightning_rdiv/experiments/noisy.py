@@ -7,7 +7,6 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from torch.nn.functional import cross_entropy
 
 from lightning_rdiv.benchmarks.labelled import HUMAN_LABELS, cifar10n_labels, labelled_images
 from lightning_rdiv.benchmarks.source import digest
@@ -15,15 +14,18 @@ from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError, require_choice, require_positive
 from lightning_rdiv.experiments.records import Cell, CellResult, Curve, Record, Task
 from lightning_rdiv.experiments.study import Study
+from lightning_rdiv.hypotheses.predictor import labels_of
 from lightning_rdiv.noisy import objectives
 from lightning_rdiv.noisy.classifier import NoisyClassifier, Training, train_classifier
 from lightning_rdiv.noisy.flips import flip_labels
-from lightning_rdiv.noisy.noise_model import estimate_noise
+from lightning_rdiv.noisy.recipes import Plan, Pretrained
+from lightning_rdiv.runtime import live
 from lightning_rdiv.runtime.engine import Engine
-from lightning_rdiv.runtime.ranks import is_main_process
 from lightning_rdiv.runtime.seeding import derive, stream
 
 CLASSES = 10
+RECIPES = ("estimated", "paper")
+YARDSTICKS = ("drop-wrong", "true-labels")  # These alone are told the true labels.
 
 
 @dataclass
@@ -53,7 +55,7 @@ class NoisyStudy(Study):
         for noise in self.noises:
             require_choice("noise", noise, ("none", "symmetric", "pair", *human))
         for recipe in self.recipes:
-            require_choice("recipe", recipe, ("estimated", "paper"))
+            require_choice("recipe", recipe, (*RECIPES, *YARDSTICKS))
         for treatment in self.treatments:
             require_choice("treatment", treatment, objectives.TREATMENTS)
         if not all(0 <= share < 1 for share in (*self.gammas, *self.betas, self.rate)):
@@ -96,9 +98,10 @@ class NoisyStudy(Study):
 
     def headline(self, results: list[CellResult]) -> dict[str, float]:
         """The mean over the retrained networks, or over the plain ones if there are none."""
-        retrained = [result for result in results if result.params["recipe"] != "plain"] or results
+        retrained = [result for result in results if result.params["recipe"] in RECIPES]
+        chosen = retrained or [result for result in results if result.params["recipe"] == "plain"]
         return {
-            key: float(np.mean([result.metrics[key] for result in retrained]))
+            key: float(np.mean([result.metrics[key] for result in chosen]))
             for key in self.headline_keys
         }
 
@@ -112,76 +115,63 @@ class NoisyStudy(Study):
                 "gamma": gamma,
                 "beta": beta,
             }
-        return runs
+        return runs | {name: {"recipe": name} for name in YARDSTICKS if name in self.recipes}
 
     def training_data(
         self, noise: str, trial: int, engine: Engine
     ) -> tuple[MergedDataModule, np.ndarray]:
-        """The rows with their given labels, and apart from them, which of those are wrong."""
+        """The rows with their given labels, and apart from them, the true ones."""
         x, true = labelled_images(self.dataset, True, self.rows)
         given = self.given_labels(true, noise, trial)
-        return _on_device(x, given, derive(self.seed, trial), engine), given != true
+        return _on_device(x, given, derive(self.seed, trial), engine), true
 
     def trial(self, noise: str, trial: int, folder: Path) -> Record:
         """Each fit keeps a checkpoint, so a resumed trial repeats no finished epoch."""
-        engine = Engine.of(self, progress=self.parallel.workers == 1 and is_main_process())
-        data, wrong = self.training_data(noise, trial, engine)
+        engine = Engine.of(self, progress=self.parallel.workers == 1)
+        data, true = self.training_data(noise, trial, engine)
         test = _on_device(*labelled_images(self.dataset, False, self.test_rows), 0, engine)
-        labels = data.y
-        assert labels is not None
+        wrong = labels_of(data).cpu().numpy() != true
 
-        def train(
-            name: str, objective: objectives.Objective, training: Training
-        ) -> tuple[NoisyClassifier, Record]:
+        def train(name: str, plan: Plan) -> tuple[NoisyClassifier, Record]:
             checkpoint = folder / f"{name}.ckpt"
             rows = data.subset(slice(None), "pretrain" if name == "plain" else "retrain")
-            model = train_classifier(rows, objective, training, engine, test, checkpoint)
+            training = replace(self.training, lr=self.training.lr * plan.pace)
+            with live.for_cell(f"{noise} {name}"):
+                model = train_classifier(rows, plan.objective, training, engine, test, checkpoint)
             metrics = {
                 "accuracy": model.accuracies[-1],
+                "best_accuracy": max(model.accuracies),
                 "train_seconds": model.seconds,
                 "true_rate": wrong.mean(),
             }
             curves = {"epoch/test_accuracy": model.accuracies, "epoch/train_loss": model.loss_curve}
             return model, {"metrics": metrics, "curves": curves, "file": str(checkpoint)}
 
-        pretrained, plain = train("plain", objectives.plain(labels), self.training)
-        estimate = estimate_noise(
-            pretrained.mean_probabilities.numpy(), labels.cpu().numpy(), out_of_fold=False
-        )
-        found = {**detection(estimate.suspect, wrong), "estimated_rate": estimate.rate}
-        plain["metrics"] |= found
-        logits = pretrained.logits(data, engine)
-        frozen = cross_entropy(logits, labels, reduction="none")
-        order = torch.as_tensor(
-            stream(data.seed, "split").permutation(len(data)), device=engine.device
-        )
-        batches = list(order.split(self.training.batch_size))
-        suspect = torch.as_tensor(estimate.suspect, device=engine.device)
-
+        model, plain = train("plain", Plan(objectives.plain(labels_of(data))))
+        pretrained = Pretrained.of(model, data, engine)
+        estimate = pretrained.estimate
+        plain["metrics"] |= {**detection(estimate.suspect, wrong), "estimated_rate": estimate.rate}
         records = {"plain": plain}
         for name, run in list(self._runs().items())[1:]:
-            if run["recipe"] == "paper":
-                flagged, divergence = objectives.paper_split(frozen, run["gamma"], batches)
-                objective = objectives.paper(labels, frozen, run["gamma"], run["beta"])
-                training = replace(self.training, lr=self.training.lr / (1 - run["gamma"]))
-                extra = {**detection(flagged.cpu().numpy(), wrong), "divergence": divergence}
-            else:
-                objective, training = (
-                    objectives.treated(labels, estimate, logits, run["treatment"]),
-                    self.training,
-                )
-                divergence = (
-                    float(frozen[suspect].mean() - frozen[~suspect].mean())
-                    if suspect.any()
-                    else 0.0
-                )
-                extra = {**found, "divergence": divergence}
-            records[name] = train(name, objective, training)[1]
+            plan = self._plan(run, pretrained, true)
+            records[name] = train(name, plan)[1]
             records[name]["metrics"] |= {
-                **extra,
+                **({} if plan.flagged is None else detection(plan.flagged, wrong)),
+                **plan.metrics,
                 "pretrained_accuracy": plain["metrics"]["accuracy"],
             }
         return records
+
+    def _plan(self, run: Record, pretrained: Pretrained, true: np.ndarray) -> Plan:
+        labels = pretrained.labels
+        match run["recipe"]:
+            case "paper":
+                return pretrained.paper(run["gamma"], run["beta"], self.training.batch_size)
+            case "estimated":
+                return pretrained.treated(run["treatment"])
+            case "drop-wrong":
+                return Plan(objectives.weighted(labels, labels.cpu().numpy() == true))
+        return Plan(objectives.plain(torch.tensor(true, device=labels.device)))
 
 
 def detection(flagged: np.ndarray, wrong: np.ndarray) -> dict[str, float]:
@@ -209,10 +199,15 @@ def _averaged(name: str, trials: list[Record]) -> CellResult:
         key: list(enumerate(np.mean([run["curves"][key] for run in runs], 0).tolist(), 1))
         for key in runs[0]["curves"]
     }
+
+    def mean(run: str, key: str = "accuracy") -> float:
+        return float(np.mean([trial[run]["metrics"][key] for trial in trials]))
+
+    metrics = {key: mean(name, key) for key in runs[0]["metrics"]}
+    if "true-labels" in trials[0] and (lost := mean("true-labels") - mean("plain")) > 0:
+        metrics["won_back"] = (mean(name) - mean("plain")) / lost
     return CellResult(
-        metrics={
-            key: float(np.mean([run["metrics"][key] for run in runs])) for key in runs[0]["metrics"]
-        },
+        metrics=metrics,
         curves=curves,
         table=[
             {"trial": trial, **run["metrics"], "model": run["file"]}

@@ -8,6 +8,7 @@ from typing import Any
 import pytorch_lightning as pl
 import torch
 from torch import Tensor, distributed
+from torch.nn.functional import cross_entropy
 
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import require_choice, require_positive
@@ -15,7 +16,7 @@ from lightning_rdiv.hypotheses.loading import stamp
 from lightning_rdiv.hypotheses.networks import ARCHITECTURES, adapt, make_network, one_cycle
 from lightning_rdiv.hypotheses.predictor import labels_of
 from lightning_rdiv.noisy import augment
-from lightning_rdiv.noisy.objectives import Objective
+from lightning_rdiv.noisy.objectives import Guessing, Objective
 from lightning_rdiv.runtime.batches import Batches
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import seeded
@@ -73,9 +74,14 @@ class NoisyClassifier(pl.LightningModule):
         if x.ndim == 4:
             x = augment.mirror(x) if self.recipe.mirror else x
             x = augment.shift(x) if self.recipe.shift else x
-        logits = self(x).float()
+        with torch.set_grad_enabled(not isinstance(self.objective, Guessing)):
+            logits = self(x).float()
         self._epoch_probabilities[rows] = logits.detach().softmax(1)
-        return self.objective(logits, rows)
+        if not isinstance(self.objective, Guessing):
+            return self.objective(logits, rows)
+        torch.clear_autocast_cache()  # It holds weights that were cast without gradients.
+        blended, targets = self.objective.mixed(x, logits, rows)
+        return cross_entropy(self(blended).float(), targets)
 
     def on_train_epoch_start(self) -> None:
         self._epoch_probabilities = torch.zeros_like(self.probability_sums, device=self.device)
@@ -89,6 +95,7 @@ class NoisyClassifier(pl.LightningModule):
         self.seconds += time.perf_counter() - self._started
         if self.held_out is not None:
             self.accuracies.append(self.eval().accuracy(self.held_out, Engine(self.device)))
+            self.log("test_accuracy", self.accuracies[-1])
             self.train()
 
     @property

@@ -1,50 +1,147 @@
-"""Out-of-fold class probabilities for a table, from whichever models suit it."""
+"""Out-of-fold predictions of the labels, from whichever models predict them best."""
 
-from typing import Any
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
-from sklearn.ensemble import ExtraTreesClassifier, HistGradientBoostingClassifier
-from sklearn.linear_model import LogisticRegression
-from sklearn.neighbors import KNeighborsClassifier
+import torch
+from scipy import sparse
+from scipy.optimize import nnls
+from sklearn.ensemble import (
+    ExtraTreesRegressor,
+    HistGradientBoostingClassifier,
+    HistGradientBoostingRegressor,
+)
+from torch import Tensor
 
+from lightning_rdiv.data.features import thumbnails
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.hypotheses.estimator import Estimator
-from lightning_rdiv.hypotheses.fitting import fit_and_score
+from lightning_rdiv.noisy.kernel_ridge import kernel_ridge
 from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import stream
 
-SMALL_TABLE = 10_000
+FOLDS = 5
+MAX_RIDGE_FOLDS = 20  # Each keeps a Gram matrix.
+FOREST_ROWS = 200_000  # A forest sees about so many rows, over all its trees.
+SPLIT_OUTPUTS = 16  # Trees split on a random projection of more classes than this.
+BOOSTED_OUTPUTS = 5  # Boosting fits a tree for each class.
+BOOSTED_ROWS = 200_000
+WIDE = 100  # On more features than this, a few trees must show that more are worth their time.
+TRIAL_TREES = 10
+USEFUL_WEIGHT = 0.2
+
+Learner = Callable[[np.ndarray, np.ndarray], np.ndarray]
+"""From the rows to fit on and the rows to predict, to those predictions."""
 
 
-def ensemble_probabilities(data: MergedDataModule, engine: Engine, folds: int | None) -> np.ndarray:
-    """Members are weighted by how well they predict the held-out labels."""
+@dataclass
+class Blend:
+    predictions: np.ndarray  # (rows, outputs)
+    weights: dict[str, float]
+
+    @property
+    def name(self) -> str:
+        used = sorted(self.weights, key=self.weights.__getitem__, reverse=True)
+        return " + ".join(name for name in used if self.weights[name] >= 0.05)
+
+
+def class_probabilities(data: MergedDataModule, engine: Engine, folds: int | None) -> Blend:
     assert data.y is not None
-    rows, labels, small = len(data), data.y.cpu().numpy(), len(data) <= SMALL_TABLE
-    members: list[Any] = [LogisticRegression(max_iter=200)]
-    if small:
-        neighbours = min(10, max(1, rows // 4))
-        members += [
-            ExtraTreesClassifier(100, min_samples_leaf=2),
-            KNeighborsClassifier(neighbours, weights="distance"),
-        ]
-    else:
-        members += [
-            HistGradientBoostingClassifier(max_iter=60, early_stopping=False, l2_regularization=10)
-        ]
-    predictions = []
-    with engine.bar("Fitting models", len(members)) as bar:
-        for member in members:
-            scores = fit_and_score(
-                Estimator(member), data, engine, folds or (5 if small else 3)
-            ).scores
-            assert scores.predictions is not None
-            predictions.append(scores.predictions.cpu().numpy())
-            bar.update()
-    return _blend(np.stack(predictions), labels)
+    assert data.classes is not None
+    targets = torch.eye(len(data.classes), device=data.device)[data.y]
+    blend = predict(data, targets, engine, folds)
+    probabilities = blend.predictions.clip(0) + 0.01 / len(data.classes)
+    return Blend(probabilities / probabilities.sum(1, keepdims=True), blend.weights)
 
 
-def _blend(predictions: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    own = predictions[:, np.arange(len(labels)), labels] + 1e-3
-    weights = np.full(len(own), 1 / len(own))
-    for _ in range(50):
-        weights = weights * (own / (weights @ own)).mean(1)
-    return np.tensordot(weights, predictions, 1)
+def predict(data: MergedDataModule, targets: Tensor, engine: Engine, folds: int | None) -> Blend:
+    """Every member is a least-squares fit, so `targets` may be one-hot classes or one number."""
+    x = thumbnails(data.inputs())
+    # The ridge's folds cost next to nothing, so it gets more.
+    ridge = kernel_ridge(x, targets, _held_out(data, min(folds or 2 * FOLDS, MAX_RIDGE_FOLDS)))
+    members = {"kernel ridge": ridge.cpu().numpy()}
+    trees = Trees(x.cpu().numpy(), targets.cpu().numpy(), data.seed)
+    parts = [rows.cpu().numpy() for rows in _held_out(data, folds or FOLDS)]
+    learners = trees.learners() if trees.can_improve(members["kernel ridge"], parts[0]) else {}
+    with engine.bar("Fitting models", len(learners) * len(parts)) as bar:
+        for name, learner in learners.items():
+            members[name] = np.empty_like(trees.targets)
+            for rows in parts:
+                members[name][rows] = learner(trees.other_than(rows), rows)
+                bar.update()
+    weights = _weights(list(members.values()), trees.targets)
+    blended = np.tensordot(weights.astype(np.float32), list(members.values()), 1)
+    return Blend(blended, dict(zip(members, weights.tolist(), strict=True)))
+
+
+@dataclass
+class Trees:
+    x: np.ndarray
+    targets: np.ndarray
+    seed: int
+
+    def learners(self) -> dict[str, Learner]:
+        count = int(np.clip(FOREST_ROWS // len(self.x), 20, 100))
+        learners: dict[str, Learner] = {"extra trees": partial(self.forest, count)}
+        if self.targets.shape[1] <= BOOSTED_OUTPUTS:
+            learners["boosted trees"] = self.boosted
+        return learners
+
+    def can_improve(self, predictions: np.ndarray, rows: np.ndarray) -> bool:
+        if self.x.shape[1] <= WIDE:
+            return True
+        trial = self.forest(TRIAL_TREES, self.other_than(rows), rows)
+        return _weights([trial, predictions[rows]], self.targets[rows])[0] >= USEFUL_WEIGHT
+
+    def other_than(self, rows: np.ndarray) -> np.ndarray:
+        return np.delete(np.arange(len(self.x)), rows)
+
+    def forest(self, count: int, train: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        """Leaves' means are taken apart from the fit, so that no node stores every class."""
+        train = train[: FOREST_ROWS // 10]
+        guide = targets = self.targets[train]
+        if targets.shape[1] > SPLIT_OUTPUTS:
+            shape = targets.shape[1], SPLIT_OUTPUTS
+            guide = targets @ stream(self.seed, "projection").normal(size=shape)
+        share = 0.5 if targets.shape[1] == 1 else "sqrt"
+        forest = ExtraTreesRegressor(
+            count, min_samples_leaf=2, max_features=share, random_state=self.seed % 2**32
+        )
+        forest.fit(self.x[train], guide.squeeze())
+        nodes = max(tree.tree_.node_count for tree in forest)
+        known, asked = (_in_leaves(forest.apply(self.x[part]), nodes) for part in (train, rows))
+        sums = known.T @ sparse.csr_array(targets)
+        return ((asked / known.sum(0).clip(1)).tocsr() @ sums).toarray() / count
+
+    def boosted(self, train: np.ndarray, rows: np.ndarray) -> np.ndarray:
+        train, outputs = train[:BOOSTED_ROWS], self.targets.shape[1]
+        options = {"early_stopping": False, "l2_regularization": 10, "random_state": 0}
+        if outputs == 1:
+            model = HistGradientBoostingRegressor(**options)
+            return model.fit(self.x[train], self.targets[train, 0]).predict(self.x[rows])[:, None]
+        model = HistGradientBoostingClassifier(max_iter=60, **options)
+        model.fit(self.x[train], self.targets[train].argmax(1))
+        chances = model.predict_proba(self.x[rows])[:, : len(model.classes_)]
+        return chances @ np.eye(outputs)[model.classes_]
+
+
+def _held_out(data: MergedDataModule, count: int) -> list[Tensor]:
+    return [rows for _, rows in data.folds(count)]
+
+
+def _in_leaves(leaves: np.ndarray, nodes: int) -> sparse.csr_array:
+    """For each row, which leaf of each tree it is in."""
+    rows, trees = leaves.shape
+    columns = (leaves + nodes * np.arange(trees)).ravel()
+    starts = np.arange(rows + 1) * trees
+    ones = np.ones(len(columns), np.float32)
+    return sparse.csr_array((ones, columns, starts), (rows, nodes * trees))
+
+
+def _weights(predictions: list[np.ndarray], targets: np.ndarray) -> np.ndarray:
+    """The members' shares in the blend with the least squared error."""
+    some, mean = slice(10**6 // targets.shape[1]), targets.mean(0)
+    columns = np.column_stack([(each[some] - mean).ravel() for each in predictions])
+    weights = nnls(columns, (targets[some] - mean).ravel())[0] + 1e-9
+    return weights / weights.sum()

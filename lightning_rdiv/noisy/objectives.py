@@ -1,22 +1,50 @@
-"""Training losses for noisy labels. Each maps a batch's logits and row numbers to one number."""
+"""Training losses for noisy labels. Most map a batch's logits and row numbers to one number."""
 
 from collections.abc import Callable
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy, one_hot
 
-from lightning_rdiv.noisy.noise_model import NoiseEstimate, undo_flips
+from lightning_rdiv.noisy import transitions
+from lightning_rdiv.noisy.noise_model import NoiseEstimate
 
-TREATMENTS = ("drop", "weight", "relabel", "distil")
+TREATMENTS = ("drop", "weight", "relabel", "distil", "guess")
 TEACHER_SHARE = 0.25
 
-Objective = Callable[[Tensor, Tensor], Tensor]
+
+@dataclass
+class Guessing:
+    """Learns from the suspects as unlabelled rows, as DivideMix (Li et al. 2020) does.
+
+    The network guesses each row's class, with the audit's view as its prior. It then trains on
+    blends of two rows and of their targets, which keeps it from learning its own slips by heart.
+    """
+
+    posterior: Tensor
+
+    def mixed(self, x: Tensor, logits: Tensor, rows: Tensor) -> tuple[Tensor, Tensor]:
+        prior = self.posterior[rows].clamp_min(1e-4).log() / 2
+        targets = (prior + logits).softmax(1)
+        share = torch.rand(len(x), 1, device=x.device) / 2
+        blended = x.flatten(1).lerp(x.flatten(1).roll(1, 0), share).view(x.shape)
+        return blended, targets.lerp(targets.roll(1, 0), share)
+
+
+Objective = Callable[[Tensor, Tensor], Tensor] | Guessing
 
 
 def plain(labels: Tensor) -> Objective:
     return lambda logits, rows: cross_entropy(logits, labels[rows])
+
+
+def weighted(labels: Tensor, trust: np.ndarray) -> Objective:
+    weights = torch.as_tensor(trust / trust.mean(), dtype=torch.float32, device=labels.device)
+    return lambda logits, rows: (
+        cross_entropy(logits, labels[rows], reduction="none") * weights[rows]
+    ).mean()
 
 
 def treated(
@@ -27,17 +55,16 @@ def treated(
     def on_device(values: np.ndarray) -> Tensor:
         return torch.as_tensor(values, dtype=torch.float32, device=labels.device)
 
+    if treatment == "guess":
+        return Guessing(on_device(estimate.posterior))
     if treatment == "relabel":
         return _relabelled(labels, on_device(estimate.posterior))
     if treatment == "distil":
         probabilities = pretrained_logits.softmax(1).cpu().numpy()
-        teacher = undo_flips(probabilities, estimate.posterior, labels.cpu().numpy())
+        flips = transitions.from_posterior(estimate.posterior, labels.cpu().numpy())
+        teacher = transitions.unmixed(probabilities, flips)
         return _distilled(labels, on_device(estimate.posterior), on_device(teacher))
-    trust = ~estimate.suspect if treatment == "drop" else 1 - estimate.score
-    weights = on_device(trust / trust.mean())
-    return lambda logits, rows: (
-        cross_entropy(logits, labels[rows], reduction="none") * weights[rows]
-    ).mean()
+    return weighted(labels, ~estimate.suspect if treatment == "drop" else 1 - estimate.score)
 
 
 def _relabelled(labels: Tensor, posterior: Tensor) -> Objective:

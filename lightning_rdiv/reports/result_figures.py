@@ -1,12 +1,12 @@
-"""The figures of one comparison or audit."""
+"""The figures of one comparison."""
 
 from typing import Any
 
 import numpy as np
 from matplotlib.figure import Figure
 
-from lightning_rdiv.reports.canvas import GREY, Q_COLOUR, panels
-from lightning_rdiv.results import Audit, Comparison
+from lightning_rdiv.reports.canvas import GREY, panels
+from lightning_rdiv.results import Comparison
 
 LEGEND: dict[str, Any] = {"loc": "outside upper center", "ncols": 2, "frameon": False}
 
@@ -25,22 +25,6 @@ def null_distribution(result: Comparison) -> Figure:
     if result.method == "rdiv-fuse" and result.statistic > 30:
         axis.set_xscale("symlog")
     axis.set(xlabel=f"{result.method} statistic", ylabel="permutations")
-    figure.legend(**LEGEND)
-    return figure
-
-
-def scores(audit: Audit) -> Figure:
-    figure, (axis,) = panels()
-    parts = [audit.score[~audit.suspect], audit.score[audit.suspect]]
-    axis.hist(
-        parts,
-        np.linspace(0, 1, 41),
-        stacked=True,
-        color=[GREY, Q_COLOUR],
-        label=["ok", "suspect"],
-        log=True,
-    )
-    axis.set(xlabel="estimated chance that the label is wrong", ylabel="rows")
     figure.legend(**LEGEND)
     return figure
 

@@ -9,7 +9,7 @@ from lightning_rdiv.explain.wording import percent
 from lightning_rdiv.notices import by_weight
 from lightning_rdiv.reports.model_phrases import amount, cause_sentence, metric_sentence
 from lightning_rdiv.reports.phrases import size_sentence, what_was_read
-from lightning_rdiv.results import Audit, Comparison
+from lightning_rdiv.results import Comparison
 from lightning_rdiv.settings.compare import METRIC_TITLES
 
 WIDTH = 100
@@ -54,18 +54,6 @@ def _changed_columns(result: Comparison) -> str | None:
         sizes.append(f"and {len(rest):,} more of {percent(rest[0]['size'])} or less")
     heading = f"{len(changed):,} of {len(result.columns):,} changed, in this share of rows"
     return f"{heading}: {', '.join(sizes)}" if changed else None
-
-
-def audit_summary(audit: Audit) -> str:
-    confusions = (
-        f"{p['rows']} given {p['given']} look like {p['suggested']}" for p in audit.confusions[:3]
-    )
-    lines: list[Line] = [
-        ("Confused", "; ".join(confusions)),
-        ("Read", what_was_read(audit.inputs)),
-        ("Model", audit.hypothesis),
-    ]
-    return summary(audit.verdict, lines, audit.notices)
 
 
 def summary(verdict: str, lines: list[Line], notices: list[str]) -> str:

@@ -2,12 +2,11 @@ import numpy as np
 import pytest
 import torch
 from scipy.special import softmax
-from sklearn.datasets import load_digits
-from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 from torch.nn.functional import cross_entropy
 
-from lightning_rdiv import InputError, audit_labels, auditing
+from lightning_rdiv import config
+from lightning_rdiv.experiments.kinds import make_study
 from lightning_rdiv.noisy import augment, objectives
 from lightning_rdiv.noisy.classifier import epoch_weight
 from lightning_rdiv.noisy.flips import flip_labels
@@ -95,60 +94,46 @@ def test_epochs_that_know_nothing_or_have_memorised_count_little():
     assert epoch_weight(learnt, given) > 1000
 
 
-def test_labels_that_leak_into_the_probabilities_are_still_found(rng):
+@pytest.mark.parametrize("kind", ["symmetric", "pair"])
+def test_labels_that_leak_into_the_probabilities_are_still_found(kind, rng):
     true = np.arange(2000) % 10
-    given = flip_labels(true, "symmetric", 0.2, rng)
-    logits = 3.6 * np.eye(10)[true] + np.eye(10)[given] + rng.normal(0, 0.3, (2000, 10))
+    given = flip_labels(true, kind, 0.4, rng)
+    logits = 2.5 * np.eye(10)[true] + np.eye(10)[given] + rng.normal(0, 0.3, (2000, 10))
     probabilities = softmax(logits, axis=1)
-    corrected, naive = (estimate_noise(probabilities, given, oof).suspect for oof in (False, True))
-    assert f1_score(given != true, corrected) > f1_score(given != true, naive) + 0.1
+    corrected, naive = (estimate_noise(probabilities, given, oof) for oof in (False, True))
+    assert f1_score(given != true, corrected.suspect) > 0.97
+    assert corrected.rate == pytest.approx(0.4, abs=0.02)
+    assert kind == "pair" or naive.rate < 0.3
 
 
-def test_digits_with_and_without_flips(rng):
-    x, true = load_digits(return_X_y=True)
-    given = flip_labels(true, "symmetric", 0.1, rng)
-    audit = audit_labels(x, given)
-    assert f1_score(given != true, audit.suspect) >= 0.95
-    assert audit.noise_rate == pytest.approx(0.1, abs=0.015)
-    assert (audit.suggested == true).mean() > 0.98
-    assert audit_labels(x, true).suspect.mean() <= 0.01
+@pytest.mark.parametrize("out_of_fold", [True, False])
+def test_a_weak_models_confusions_are_not_taken_for_noise(out_of_fold, rng):
+    logits = 2 * rng.normal(size=(5000, 10))
+    true = rng.multinomial(1, softmax(logits, axis=1)).argmax(1)
+    given = flip_labels(true, "symmetric", 0.2, rng)
+    probabilities = 0.8 * softmax(logits + rng.normal(0, 0.3, logits.shape), axis=1) + 0.02
+    assert (probabilities.argmax(1) == true).mean() < 0.6
+    assert 0.17 < estimate_noise(probabilities, given, out_of_fold).rate < 0.25
 
 
-def test_many_pictures_take_one_training_run(rng, monkeypatch):
-    monkeypatch.setattr(auditing, "MIN_NETWORK_ROWS", 100)
-    true = np.arange(256) % 2
-    pictures = np.ones((256, 1, 4, 4)) * (0.3 * rng.random(256) + 0.5 * true)[:, None, None, None]
-    given = flip_labels(true, "pair", 0.1, rng)
-    audit = audit_labels(pictures, given)
-    assert len(audit.curves) == 1
-    assert f1_score(given != true, audit.suspect) > 0.85
+def test_guessing_leaves_suspects_to_the_network_and_blends_targets_as_it_does_rows():
+    posterior = torch.tensor([[1.0, 0, 0], [0, 0.5, 0.5], [0, 1, 0]])
+    logits = torch.tensor([[0.0, 0, 0], [0, -9, 9], [0, 0, 0]])
+    wanted = torch.eye(3)[[0, 2, 1]]
+    blended, targets = objectives.Guessing(posterior).mixed(wanted, logits, torch.arange(3))
+    assert not torch.equal(blended, wanted)
+    assert targets == pytest.approx(blended, abs=0.03)
 
 
-@pytest.mark.parametrize("names", [[3, 7, 9], ["ant", "bee", "cat"]])
-def test_labels_come_back_as_given_and_a_rare_class_stands(names, rng):
-    index = np.r_[np.arange(200) % 2, 2]
-    x = rng.normal(size=(201, 2)) + 8 * (index == 1)[:, None]
-    labels = np.array(names)[index]
-    labels[:8:2] = names[1]
-    before = labels.copy()
-    audit = audit_labels(x, labels, LogisticRegression())
-    assert np.flatnonzero(audit.suspect).tolist() == [0, 2, 4, 6]
-    assert audit.suggested.tolist() == np.array(names)[index].tolist()
-    assert audit.confusions == [{"given": names[1], "suggested": names[0], "rows": 4}]
-    assert len(audit.notices) == 1
-    assert (labels == before).all()
-
-
-def test_labels_that_cannot_be_learnt_are_not_judged(rng):
-    audit = audit_labels(rng.normal(size=(200, 3)), rng.integers(3, size=200), LogisticRegression())
-    assert not audit.suspect.any()
-    assert "no better than chance" in audit.notices[0]
-
-
-@pytest.mark.parametrize(
-    ("y", "message"),
-    [(None, "no labels"), (np.zeros(50), "Every row"), (np.arange(50) / 7, "needs classes")],
-)
-def test_bad_labels(y, message, rng):
-    with pytest.raises(InputError, match=message):
-        audit_labels(rng.normal(size=(50, 2)), y)
+def test_guessing_wins_back_most_of_what_memorising_loses(tmp_path):
+    keys = {"preset": "memorising", "dataset": "digits", "rows": 500, "trials": 1}
+    keys |= {"recipes": ["estimated", "true-labels"], "noises": ["symmetric"]}
+    study = make_study(
+        config.load_experiment(
+            "noisy", keys | {"training.batch_size": 100, "training.lr": 0.2, "training.epochs": 30}
+        )
+    )
+    record = study.trial("symmetric", 0, tmp_path)
+    plain, ours, best = (run["metrics"]["accuracy"] for run in record.values())
+    assert best - plain > 0.1
+    assert ours - plain > 0.5 * (best - plain)
