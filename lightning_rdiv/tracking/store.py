@@ -21,7 +21,7 @@ EXPERIMENT_TAG = "mlflow.experimentKind", "custom_model_development"
 def tracking_uri() -> str:
     uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{HOME / 'mlflow.db'}"
     path = database_path(uri)
-    return uri if path is None else _sqlite_uri(path) + "".join(uri.partition("?")[1:])
+    return uri if path is None else sqlite_uri(path) + "".join(uri.partition("?")[1:])
 
 
 def database_path(uri: str) -> Path | None:
@@ -30,7 +30,7 @@ def database_path(uri: str) -> Path | None:
     return Path(unquote(uri.removeprefix(SQLITE).partition("?")[0])).absolute()
 
 
-def _sqlite_uri(path: Path) -> str:
+def sqlite_uri(path: Path) -> str:
     return SQLITE + quote(path.as_posix(), safe="/: ")
 
 
@@ -114,5 +114,5 @@ def _create_database(path: Path) -> None:
         for leftover in (partial, Path(f"{partial}-journal")):
             leftover.unlink(missing_ok=True)
         # Windows renames no file that is open.
-        SqlAlchemyStore(_sqlite_uri(partial), artifact_root(path)).engine.dispose()
+        SqlAlchemyStore(sqlite_uri(partial), artifact_root(path)).engine.dispose()
         partial.replace(path)

@@ -6,6 +6,7 @@ import socket
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -31,13 +32,15 @@ def test_a_server_that_is_down_at_the_start(rdiv, sales, monkeypatch):
 def test_the_ui_is_one_quiet_process_that_ends_with_its_terminal(mlflow):
     number = mlflow.create_experiment("blob", tags={ui.VIEW_TAG: ui.runs_view()})
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
-    with started([*RDIV, "ui", "--port", "0"], **pipes) as server:
+    hears_hangups = partial(signal.signal, signal.SIGHUP, signal.SIG_DFL)  # also under nohup
+    with started([*RDIV, "ui", "--port", "0"], preexec_fn=hears_hangups, **pipes) as server:
         first, _, link = (server.stdout.readline() for _ in range(3))
         address = first.split()[5].rstrip(";")
         api = f"{address}/api/2.0/mlflow/experiments/get?experiment_id={number}"
         assert requests.get(api, timeout=60).json()["experiment"]["name"] == "blob"
         assert link.startswith(f"  blob: {address}/#/experiments/{number}/runs?")
         server.send_signal(signal.SIGHUP)
+        server.wait(60)
         assert server.stdout.read() == ""
     assert not listening(int(address.rpartition(":")[2]))
 
