@@ -10,26 +10,32 @@ __all__ = [
     "Hypothesis",
     "InputError",
     "Method",
+    "Monitor",
     "Outcome",
     "Schema",
+    "ShiftMonitor",
     "Source",
+    "Timeline",
     "audit_labels",
     "bounds",
     "check_hypothesis",
     "check_method",
     "compare",
     "load_model",
+    "monitor",
 ]
 
 if TYPE_CHECKING:
     from lightning_rdiv.api import audit_labels, compare
     from lightning_rdiv.benchmarks.source import Source
+    from lightning_rdiv.callbacks import ShiftMonitor
     from lightning_rdiv.checks import check_hypothesis, check_method
     from lightning_rdiv.errors import InputError
     from lightning_rdiv.hypotheses.base import Hypothesis
+    from lightning_rdiv.jobs.monitor import Monitor, monitor
     from lightning_rdiv.methods.base import Method, Outcome
     from lightning_rdiv.models.loading import load_model
-    from lightning_rdiv.results import Audit, Comparison
+    from lightning_rdiv.results import Audit, Comparison, Timeline
     from lightning_rdiv.schema.roles import Schema
     from lightning_rdiv.stats import bounds
 
@@ -40,14 +46,18 @@ _HOMES = {
     "Hypothesis": "hypotheses.base",
     "InputError": "errors",
     "Method": "methods.base",
+    "Monitor": "jobs.monitor",
     "Outcome": "methods.base",
     "Schema": "schema.roles",
+    "ShiftMonitor": "callbacks",
     "Source": "benchmarks.source",
+    "Timeline": "results",
     "audit_labels": "api",
     "check_hypothesis": "checks",
     "check_method": "checks",
     "compare": "api",
     "load_model": "models.loading",
+    "monitor": "jobs.monitor",
 }
 
 

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from lightning_rdiv import __version__
-from lightning_rdiv.settings import AuditSettings, CompareSettings, DataSettings
+from lightning_rdiv.settings import AuditSettings, CompareSettings, DataSettings, MonitorSettings
 from lightning_rdiv.settings.flags import flags_of
 
 OVERRIDES = "config keys to set, as in alpha=0.01 or tracking.enabled=false"
@@ -14,7 +14,7 @@ OVERRIDES = "config keys to set, as in alpha=0.01 or tracking.enabled=false"
 def parse(argv: Sequence[str]) -> Namespace:
     parser = ArgumentParser(
         prog="rdiv",
-        description="Has my data changed for my model, where, and which labels are wrong?",
+        description="Has my data changed, where, and at what cost? Which labels are wrong?",
     )
     parser.add_argument("--version", action="version", version=__version__)
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
@@ -33,6 +33,25 @@ def parse(argv: Sequence[str]) -> Namespace:
     _outputs(compare)
     compare.add_argument(
         "--fail-on-shift", action="store_true", help="exit with status 3 on a rejection"
+    )
+
+    monitor = command("monitor", "Watch data over time, and raise an alarm when it changes.")
+    monitor.add_argument(
+        "words",
+        nargs="*",
+        metavar="REFERENCE DATA... [key=value]",
+        help=f"a file, or dates such as 2024-01..2024-03; then files or folders; then {OVERRIDES}",
+    )
+    monitor.add_argument(
+        "--state", type=Path, metavar="FOLDER", help="keep the monitor here, and go on from it"
+    )
+    monitor.add_argument(
+        "--accept", action="store_true", help="first take the open changes as the new normal"
+    )
+    _flags(monitor, MonitorSettings)
+    _outputs(monitor)
+    monitor.add_argument(
+        "--fail-on-shift", action="store_true", help="exit with status 3 on a new alarm"
     )
 
     audit = command("audit", "Find the labels that are probably wrong.")

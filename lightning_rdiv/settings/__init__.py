@@ -3,6 +3,7 @@
 from lightning_rdiv.settings.audit import AuditSettings
 from lightning_rdiv.settings.compare import CompareSettings, check_level
 from lightning_rdiv.settings.data import DataSettings
+from lightning_rdiv.settings.monitor import MonitorSettings
 from lightning_rdiv.settings.reading import ReadSettings
 from lightning_rdiv.settings.run import RunSettings, TrackingSettings, TrainerSettings
 
@@ -10,6 +11,7 @@ __all__ = [
     "AuditSettings",
     "CompareSettings",
     "DataSettings",
+    "MonitorSettings",
     "ReadSettings",
     "RunSettings",
     "TrackingSettings",
