@@ -17,9 +17,12 @@ from lightning_rdiv.runtime.batches import Batches
 from lightning_rdiv.runtime.devices import placed
 from lightning_rdiv.runtime.seeding import derive, stream
 from lightning_rdiv.schema.merged import TypedRows
+from lightning_rdiv.schema.roles import Role
 from lightning_rdiv.stats.deals import Deals
+from lightning_rdiv.stats.transforms import narrowed
 
 Rows = Tensor | slice
+TEXT_COMPONENTS = 6
 
 
 class MergedDataModule(pl.LightningDataModule):
@@ -90,10 +93,10 @@ class MergedDataModule(pl.LightningDataModule):
         labels = None if self.typed is None else self.typed.labels
         return None if labels is None else str(labels.name)
 
-    def block(self, name: str) -> np.ndarray:
+    def block(self, name: str, rows: slice = slice(None)) -> np.ndarray:
         """This subset's texts, pictures or vectors of one column, as they were read."""
         assert self.typed is not None
-        return self.typed.all_blocks[name][self.row_ids.cpu().numpy()]
+        return self.typed.all_blocks[name][self.row_ids[rows].cpu().numpy()]
 
     def own_rows(self, whole: Any) -> Any:
         """This subset's rows of a DataFrame or Series that has one for each row of the whole."""
@@ -116,10 +119,6 @@ class MergedDataModule(pl.LightningDataModule):
     def _stored(self, rows: Rows) -> Tensor:
         return self.x[rows if isinstance(rows, slice) else rows.to(self.x.device)]
 
-    @property
-    def source(self) -> TypedRows | None:
-        return self.typed
-
     def batch(self, rows: Rows) -> Any:
         return self.inputs(rows) if self.y is None else (self.inputs(rows), self.y[rows])
 
@@ -139,6 +138,24 @@ class MergedDataModule(pl.LightningDataModule):
         """The same rows, described by other features."""
         other = copy(self)
         other.x, other.layout, other._redescribed = x, Layout.plain(x.shape[1]), True
+        return other
+
+    def with_brief_texts(self) -> "MergedDataModule":
+        """Each text as its length and a few leading components, so that it drowns no column."""
+        texts = [block for block in self.layout.blocks.values() if block.role == Role.TEXT]
+        if not texts:
+            return self
+        kept, brief = np.ones(self.x.shape[1], bool), {}
+        for block in texts:
+            leading = narrowed(self.x[:, block.content], TEXT_COMPONENTS, self.seed)
+            start = block.content.start
+            brief[start] = leading / leading.std(0).max().clamp_min(1e-6)
+            kept[start + leading.shape[1] : block.content.stop] = False
+            kept[block.style.start + 1 : block.style.stop] = False
+        other = copy(self)
+        other.x, other.layout = self.x[:, kept.nonzero()[0]], self.layout.only(kept)
+        for start, leading in brief.items():
+            other.x.narrow(1, int(kept[:start].sum()), leading.shape[1]).copy_(leading)
         return other
 
     def unscaled(self) -> "MergedDataModule":

@@ -13,11 +13,11 @@ from lightning_rdiv.data.embedding import embed_columns, embeds_whole_rows, with
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError, RowError
 from lightning_rdiv.readers.reading import read_sample
-from lightning_rdiv.readers.sample import Sample, find_column
+from lightning_rdiv.readers.sample import Sample
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import derive, seeded, stream
 from lightning_rdiv.schema.given import as_given
-from lightning_rdiv.schema.merged import Merged
+from lightning_rdiv.schema.merged import Merged, TypedRows
 from lightning_rdiv.schema.roles import INPUTS, Role
 from lightning_rdiv.settings import DataSettings
 
@@ -46,22 +46,23 @@ def shuffled(rows: int, seed: int) -> np.ndarray:
 
 
 def encode(
-    merged: Merged,
+    rows: TypedRows,
     order: np.ndarray,
     settings: DataSettings,
     engine: Engine,
     classify: bool,
     scale: bool = True,
 ) -> MergedDataModule:
-    add_embeddings(merged, settings, engine)
-    data = MergedDataModule.encode(
-        merged.take(order), settings.seed, engine.device, classify, scale
-    )
-    if embeds_whole_rows(settings.features, merged):
+    """`settings.features` applies to rows that were read, not to a table that a job made."""
+    if isinstance(rows, Merged):
+        add_embeddings(rows, settings, engine)
+    data = MergedDataModule.encode(rows.take(order), settings.seed, engine.device, classify, scale)
+    if not isinstance(rows, Merged) or rows.embeddings or rows.images is not None:
+        return data
+    if embeds_whole_rows(settings.features, rows):
         return with_embedded_rows(data, settings, engine)
-    as_read = merged.images is None and not merged.embeddings
-    if hasattr(settings.hypothesis, "get_params") and as_read:
-        data.cells = _estimator_cells(merged, settings).take(order).reset_index(drop=True)
+    if hasattr(settings.hypothesis, "get_params"):
+        data.cells = _pipeline_cells(rows, settings).take(order).reset_index(drop=True)
     return data
 
 
@@ -80,21 +81,16 @@ def rows_named(merged: Merged, order: np.ndarray) -> Iterator[None]:
         raise InputError(f"{error} One is {merged.locate(order[error.row])}.") from error
 
 
-def _estimator_cells(merged: Merged, settings: DataSettings) -> pd.DataFrame:
-    """The columns for a scikit-learn estimator that does its own encoding."""
-    wanted = getattr(settings.hypothesis, "feature_names_in_", None)
-    names = merged.schema.named(*INPUTS) if wanted is None else list(wanted)
+def _pipeline_cells(merged: Merged, settings: DataSettings) -> pd.DataFrame:
+    """The columns for a scikit-learn pipeline, which does its own encoding."""
     given = pd.concat(as_given(merged, settings.read), ignore_index=True)
     columns = {}
-    for name in names:
-        found = find_column(given, name)
-        if found is None:
-            raise InputError(f"The model needs the column {name!r}, which the data lacks.")
-        typed = found in merged.inputs and not getattr(settings, "trained", False)
-        if typed and merged.schema[found] == Role.NUMBER and given[found].dtype.kind != "M":
-            columns[name] = merged.inputs[found]
-        elif typed and given[found].dtype.kind == "O":
-            columns[name] = merged.inputs[found].astype(object)
+    for name in merged.schema.named(*INPUTS):
+        kind = given[name].dtype.kind
+        if merged.schema[name] == Role.NUMBER and kind != "M":
+            columns[name] = merged.inputs[name]
+        elif name in merged.inputs and kind == "O":
+            columns[name] = merged.inputs[name].astype(object)
         else:
-            columns[name] = given[found]
+            columns[name] = given[name]
     return pd.DataFrame(columns)

@@ -14,7 +14,6 @@ from lightning_rdiv.schema import converting
 from lightning_rdiv.schema.cells import Cells
 from lightning_rdiv.schema.declared import declared_roles, only_one, spelt_as_in
 from lightning_rdiv.schema.guessing import EMPTY, guess, guess_task
-from lightning_rdiv.schema.identity import IDENTIFIER, ROW_NUMBER
 from lightning_rdiv.schema.labels import as_groups, as_labels
 from lightning_rdiv.schema.matching import match_columns
 from lightning_rdiv.schema.merged import Merged
@@ -123,7 +122,7 @@ def _guess(pool: Pool, cells: Cells, keep: bool, notices: list[str]) -> Column:
     if column.role in LEFT_OUT and column != EMPTY:
         name = repr(cells.name)
         notice = f"Left out {name}: it looks like {column.reason}. --keep {name} keeps it."
-        notices.append(Minor(notice) if column in (ROW_NUMBER, IDENTIFIER) else notice)
+        notices.append(Minor(notice))
     return column
 
 

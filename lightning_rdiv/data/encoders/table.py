@@ -3,7 +3,7 @@
 import json
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -50,6 +50,20 @@ class Layout:
     @classmethod
     def plain(cls, width: int) -> "Layout":
         return cls([str(i) for i in range(width)], list(range(width)), [], width)
+
+    def only(self, kept: np.ndarray) -> "Layout":
+        """The layout of the features that a mask keeps. It must keep every indicator."""
+        before = np.append(0, kept.cumsum()).tolist()
+
+        def moved(part: slice) -> slice:
+            return slice(before[part.start], before[part.stop])
+
+        blocks = {
+            name: replace(block, content=moved(block.content), style=moved(block.style))
+            for name, block in self.blocks.items()
+        }
+        column_of = np.array(self.column_of)[kept].tolist()
+        return Layout(self.columns, column_of, self.levels, before[self.n_numeric], blocks)
 
 
 @dataclass
@@ -172,8 +186,8 @@ def unscaled(rows: TypedRows) -> tuple[np.ndarray, Layout]:
     """Numbers and vectors as they are, for a network that does its own scaling."""
     if words := rows.schema.named(Role.CATEGORY, Role.TEXT):
         raise InputError(
-            f"A trained torch model takes numbers, and {listing(words)} holds text. Encode it as "
-            "the model expects, or leave it out with --ignore."
+            f"A torch model or a function takes numbers, and {listing(words)} holds text. "
+            "Encode it as the model expects, or leave it out with --ignore."
         )
     parts = [rows.inputs.to_numpy(float), *rows.blocks.values()]
     widths = [*[1] * rows.inputs.shape[1], *(block.shape[1] for block in rows.blocks.values())]

@@ -36,7 +36,7 @@ class TextEncoder(Encoder):
         self.words, self.frequencies = list(lexicon.frequencies), [*lexicon.frequencies.values()]
         self.checksums = sorted(lexicon.checksums)
         self.script = main_script(text[:200] for text in texts[:SCALE_ROWS])
-        content, style = self._describe(texts[:SCALE_ROWS])
+        content, style = self.describe(texts[:SCALE_ROWS])
         self.content, self.style = EmbeddingEncoder().fit(content), NumberEncoder().fit(style)
         return self
 
@@ -45,7 +45,7 @@ class TextEncoder(Encoder):
         features = np.empty((len(distinct), self.width), np.float32)
         for start in range(0, len(distinct), CHUNK_ROWS):
             rows = slice(start, start + CHUNK_ROWS)
-            content, style = self._describe(distinct[rows].tolist())
+            content, style = self.describe(distinct[rows].tolist())
             features[rows, : self.sketch_width] = self.content.transform(content)
             features[rows, self.sketch_width :] = self.style.transform(style)
         return features[codes]
@@ -62,7 +62,8 @@ class TextEncoder(Encoder):
     def style_width(self) -> int:
         return len(STYLE)
 
-    def _describe(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+    def describe(self, texts: list[str]) -> tuple[np.ndarray, np.ndarray]:
+        """The sketch and the style, before they are scaled."""
         bag, content = Bag.of(texts), np.empty((len(texts), 0))
         elsewhere = self.lexicon.elsewhere(bag, texts)
         if self.sketch_width:

@@ -7,6 +7,7 @@ import numpy as np
 from lightning_rdiv.data.text.characters import KINDS, Translation, script_of
 from lightning_rdiv.data.text.words import MAX_CHARACTERS, Bag, Lexicon
 
+RARE = 8  # A word that this many other texts have is taken as spelt right.
 SHARES = {
     "capitals": "A",
     "digits": "0",
@@ -29,6 +30,7 @@ STYLE = (
     "rarity",
     "new words",
     "misspellings",
+    "swapped letters",
     "odd letters",
 )
 
@@ -58,15 +60,18 @@ def _of_characters(text: str, foreign: Translation) -> list[float]:
 
 def _of_words(bag: Bag, lexicon: Lexicon, elsewhere: np.ndarray) -> list[np.ndarray]:
     words, new = bag.counts.indices, elsewhere == 0
-    meant, odd = np.zeros((2, len(bag.terms)))
-    for place in np.unique(words[elsewhere <= 1]):
-        meant[place] = np.log(max(lexicon.likeliest_meant(bag.terms[place]), 1))
-        odd[place] = lexicon.odd_letters(bag.terms[place]) > 0
+    meant, unswapped, odd = np.zeros((3, len(bag.terms)))
+    for place in np.unique(words[elsewhere < RARE]):
+        word = bag.terms[place]
+        meant[place] = np.log(max(lexicon.likeliest_meant(word), 1))
+        unswapped[place] = lexicon.likeliest_unswapped(word)
+        odd[place] = lexicon.odd_letters(word) > 0
     distinct = np.maximum(np.diff(bag.counts.indptr), 1)
     return [
         np.log(np.maximum(bag.sums(bag.counts.data), 1) / distinct),
         bag.sums(lexicon.rarity(elsewhere)) / distinct,
         bag.sums(new) / distinct,
         bag.sums(new * meant[words]) / np.sqrt(distinct),
+        bag.sums((elsewhere < RARE) & (unswapped[words] > 2 * elsewhere + 1)) > 0,
         bag.sums(new * odd[words]) / np.sqrt(distinct),
     ]

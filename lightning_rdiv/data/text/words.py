@@ -137,6 +137,12 @@ class Lexicon:
         others = (other for pair in nearby for other in pair if other != word)
         return max((self.frequencies[other] for other in others), default=0)
 
+    def likeliest_unswapped(self, word: str) -> int:
+        """The same for the one slip that hardly ever makes a real word: two letters swapped."""
+        places = range(len(word) - 1 if len(word) <= MAX_LETTERS and word.isalpha() else 0)
+        swaps = {word[:at] + word[at + 1] + word[at] + word[at + 2 :] for at in places}
+        return max((self.frequencies.get(other, 0) for other in swaps - {word}), default=0)
+
     def odd_letters(self, word: str) -> int:
         """How many of the word's short letter sequences no other word has."""
         own = word in self.frequencies

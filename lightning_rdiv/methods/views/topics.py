@@ -1,0 +1,82 @@
+"""Topics: soft groups of rows that are alike, found without the sides."""
+
+import math
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+from torch.nn import functional as F
+
+from lightning_rdiv.methods.views.base import View
+from lightning_rdiv.methods.views.gaps import Gaps
+from lightning_rdiv.methods.views.scans import TEMPER
+from lightning_rdiv.stats.deals import Deals
+
+GRAPH_ROWS = 4096
+TOPICS = 1024
+NEIGHBOURS = 10
+GAINS = 0.8  # The share of a topic's weight that goes to its growing, since new ones keep coming.
+
+
+def cosines(vectors: Tensor) -> Tensor:
+    """Among the first rows."""
+    unit = F.normalize(vectors[:GRAPH_ROWS])
+    return centred_cosines(unit @ unit.T).cpu()
+
+
+def centred_cosines(products: Tensor) -> Tensor:
+    """From the rows' inner products. Once centred, a row that is like all others is near none."""
+    means = products.mean(0)
+    products.sub_(means).sub_(means[:, None]).add_(means.mean())
+    scales = products.diagonal().clamp_min(1e-9).rsqrt()
+    return products.mul_(scales).mul_(scales[:, None])
+
+
+def topics_of(likeness: Tensor) -> sparse.csr_array:
+    """`(rows, topics)`: how much of a walk of two steps from one of the first rows ends at each.
+
+    A step goes to a near neighbour, and rather to a mutual one. So the weight stays within a topic,
+    which a fixed number of neighbours would overshoot or fall short of.
+    """
+    rows, count = len(likeness), min(NEIGHBOURS, len(likeness) - 1)
+    nearest = likeness.fill_diagonal_(-torch.inf).topk(count).indices.numpy()
+    closeness = np.tile(1 - np.arange(count, dtype=np.float32) / count, rows)
+    starts = count * np.arange(rows + 1)
+    links = sparse.csr_array((closeness, nearest.ravel(), starts), (rows, rows))
+    links = (links + links.T) / 2 + links.multiply(links.T).sqrt() + sparse.eye_array(rows)
+    scales = sparse.diags_array(links.sum(1) ** -0.5)
+    step = sparse.csr_array(scales @ links @ scales, dtype=np.float32)
+    return step @ step[:, :TOPICS]
+
+
+def gaps_of_first(values: sparse.csr_array, deals: Deals) -> Gaps:
+    """Of features that only the first rows have. The other rows get their mean."""
+    device = deals.unit.device
+    if not values.shape[1]:
+        return Gaps(torch.zeros(deals.rows, 1, device=device), deals)
+    means = values.mean(0)
+
+    def features(rows: slice) -> Tensor:
+        known = torch.as_tensor(values[rows].toarray() - means, dtype=torch.float32, device=device)
+        return F.pad(known, (0, 0, 0, len(deals.unit[rows]) - len(known)))
+
+    return Gaps(features, deals)
+
+
+def evidence(z: Tensor, gains: float = 0.5) -> Tensor:
+    """For each feature: the log of its likelihood ratio, times its share of their weight."""
+    prior = torch.where(z > 0, math.log(2 * gains), math.log(2 - 2 * gains))
+    return TEMPER * z.square() / 2 + prior - math.log(z.shape[-1])
+
+
+def any_of(gaps: Gaps, gains: float = 0.5) -> View:
+    """For a change in a few of the features. Unlike the largest gap, it adds up near misses."""
+    return gaps.view(
+        lambda z: evidence(z, gains).logsumexp(1),
+        direction=lambda z: z * evidence(z, gains).softmax(0),
+    )
+
+
+def topic_view(vectors: Tensor, deals: Deals) -> View:
+    return any_of(gaps_of_first(topics_of(cosines(vectors)), deals), GAINS)
