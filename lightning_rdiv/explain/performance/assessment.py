@@ -1,6 +1,7 @@
 """A model's performance on new rows, against a labelled reference."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -20,9 +21,10 @@ from lightning_rdiv.runtime.seeding import stream
 from lightning_rdiv.stats.readings import Reading, lend_tails, spread, unit_count
 
 if TYPE_CHECKING:
-    from lightning_rdiv.explain.performance.estimating import Estimate, LearnedRelation
+    from lightning_rdiv.explain.performance.estimating import Estimate, Guess, LearnedRelation
 
 LEAST_LABELS = 30  # Fewer labels among the new rows cannot check the relation.
+DOUBT = 3  # A correction of two standard errors counts a little more than half.
 WORTH_A_WARNING = 0.05  # the share of new rows that the reference does not cover
 
 
@@ -90,17 +92,19 @@ class Assessment:
         """A metric's entry, or that of the `loss`."""
         metric = self._metrics[name]
         p, q = self._pair(metric)
-        value_p = p and metric.clip(p.value)
-        value_q = q and metric.clip(self._steadiest(metric, q))
-        return {
-            "p": value_p,
-            "q": value_q,
-            "interval": self._bounded(metric, q, value_q),
-            "interval_p": self._bounded(metric, p, value_p),
-            "change": None if value_p is None or value_q is None else value_q - value_p,
-            "change_interval": p and q and self._interval(q - p),
-            "estimated": self.estimated,
-        }
+        entry: dict[str, Any] = dict.fromkeys(
+            ["p", "q", "interval", "interval_p", "change", "change_interval"]
+        )
+        if p:
+            entry["p"] = metric.clip(p.value)
+            entry["interval_p"] = self._interval(p, entry["p"], metric.clip)
+        if q:
+            entry["q"] = self._value_on_q(metric, q)
+            entry["interval"] = self._interval(q, entry["q"], metric.clip)
+        if p and q:
+            entry["change"] = entry["q"] - entry["p"]
+            entry["change_interval"] = self._interval(q - p, entry["change"])
+        return entry | {"estimated": self.estimated}
 
     def worsening(self, name: str) -> Reading:
         """How much worse a metric, or the `loss`, is on the new rows."""
@@ -123,14 +127,18 @@ class Assessment:
         found = {}
         for name, metric in self._metrics.items():
             p, q = self._pair(metric)
-            expected = self._read(metric, self._estimate.as_if_unchanged)
+            expected = self._read(metric, self._estimate.as_if_unchanged.corrected)
             if p and q and expected:
-                between = metric.clip(expected.value)
+                between = self._steadiest(metric, self._estimate.as_if_unchanged, expected.value)
+                inputs, relation = (
+                    between - metric.clip(p.value),
+                    self._value_on_q(metric, q) - between,
+                )
                 found[name] = {
-                    "inputs": between - metric.clip(p.value),
-                    "relation": metric.clip(self._steadiest(metric, q)) - between,
-                    "inputs_interval": self._interval(expected - p),
-                    "relation_interval": self._interval(q - expected),
+                    "inputs": inputs,
+                    "relation": relation,
+                    "inputs_interval": self._interval(expected - p, inputs),
+                    "relation_interval": self._interval(q - expected, relation),
                 }
         return found
 
@@ -196,21 +204,21 @@ class Assessment:
     def _cases_of_q(self) -> Cases:
         if not self.estimated:
             return Cases.labelled(self.predictions, np.flatnonzero(self.in_q))
-        return self._estimate.corrected
+        return self._estimate.filled_in.corrected
 
-    def _steadiest(self, metric: Metric, q: Reading) -> float:
-        """A correction is noisy, so the plain guess stands unless the correction is clear."""
-        guess = metric.measure(self.predictions, self._estimate.guessed) if self.estimated else None
-        if guess is None:
-            return q.value
-        corrected = self._estimate.corrected
-        guessed_at = ~self.predictions.labelled[corrected.rows]
-        noise = self._read(
-            metric, replace(corrected, noise=np.where(guessed_at, 0, corrected.noise))
-        )
-        assert noise is not None
-        clear = abs(guess.value - q.value) > 2 * np.linalg.norm(noise.influence)
-        return q.value if clear else guess.value
+    def _value_on_q(self, metric: Metric, q: Reading) -> float:
+        if not self.estimated:
+            return metric.clip(q.value)
+        return self._steadiest(metric, self._estimate.filled_in, q.value)
+
+    def _steadiest(self, metric: Metric, guess: "Guess", corrected: float) -> float:
+        """A correction is noisy, so it counts as far as it stands out from its own noise."""
+        plain = metric.measure(self.predictions, guess.plain)
+        noise = self._read(metric, guess.correction)
+        if plain is None or noise is None or plain.value == corrected:
+            return metric.clip(corrected)
+        correction, variance = corrected - plain.value, noise.influence @ noise.influence
+        return metric.clip(plain.value + correction**3 / (correction**2 + DOUBT * variance))
 
     def _pair(self, metric: Metric) -> tuple[Reading | None, Reading | None]:
         p, q = self._read(metric, self._cases_of_p), self._read(metric, self._cases_of_q)
@@ -231,15 +239,11 @@ class Assessment:
         influence = np.bincount(cases.rows, cases.noise * measured.slopes, len(self.in_q))
         return Reading.of(measured.value, influence, self.groups, measured.steps, measured.excess)
 
-    def _interval(self, reading: Reading) -> list[float] | None:
+    def _interval(
+        self, reading: Reading, value: float, clip: Callable[[float], float] = float
+    ) -> list[float] | None:
+        """It always holds `value`. One row or group on a side gives none."""
         if min(self._units) < 2:
             return None
-        return list(reading.interval(self.confidence))
-
-    def _bounded(
-        self, metric: Metric, reading: Reading | None, value: float | None
-    ) -> list[float] | None:
-        ends = reading and self._interval(reading)
-        if ends is None or value is None:
-            return None
-        return [metric.clip(min(ends[0], value)), metric.clip(max(ends[1], value))]
+        low, high = reading.interval(self.confidence)
+        return [clip(min(low, value)), clip(max(high, value))]

@@ -5,7 +5,7 @@ ones. So the estimate is right if either the relation or the resemblance is (it 
 and those mistakes tell how uncertain it is.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -23,12 +23,18 @@ from lightning_rdiv.models.judging import Predictions
 
 
 @dataclass(frozen=True)
-class Estimate:
+class Guess:
     """Cases for the new rows, whose places follow those of the reference's."""
 
-    guessed: Cases  # their labels, and the relation's guesses for the rest
-    corrected: Cases  # the same, with the guesses corrected
-    as_if_unchanged: Cases  # corrected guesses for all of them
+    plain: Cases  # by the relation alone
+    corrected: Cases
+    correction: Cases  # the corrected ones, with the noise of the correction alone
+
+
+@dataclass(frozen=True)
+class Estimate:
+    filled_in: Guess  # with the labels that the new rows have
+    as_if_unchanged: Guess  # with none of them
     possible: Possible  # for the rows of both samples
     uncovered: float
     novel_shares: dict[str, float]
@@ -73,29 +79,25 @@ class LearnedRelation:
         x = with_outputs(np.vstack([self.x, x]), both)
         labelled, blank = new[both.labelled[new]], new[~both.labelled[new]]
 
-        def carried(known: np.ndarray, wanted: np.ndarray) -> tuple[Cases, float]:
+        def guess(given: np.ndarray, wanted: np.ndarray, known: np.ndarray) -> tuple[Guess, float]:
             found = overlap(x, known, wanted, self.coding.categorical, groups, rng)
-            correction = _mistakes(both, possible, known, found.weights)
-            return Cases.join(_guesses(possible, wanted), correction), found.uncovered
+            plain = Cases.join(Cases.labelled(both, given), _guesses(possible, wanted))
+            mistakes = _mistakes(both, possible, known, found.weights)
+            silent = replace(plain, noise=np.zeros(len(plain.rows)))
+            corrected = (Cases.join(each, mistakes) for each in (plain, silent))
+            return Guess(plain, *corrected), found.uncovered
 
-        unchanged, uncovered = carried(old, new)
-        given = Cases.labelled(both, labelled)
-        if not len(labelled) or not len(blank):
-            corrected = unchanged
-        else:
-            corrected = Cases.join(given, carried(labelled if by_own_labels else old, blank)[0])
-        guessed = Cases.join(given, _expected(possible, blank))
-        novel = novel_shares(self.table, table)
-        return Estimate(guessed, corrected, unchanged, possible, uncovered, novel)
+        unchanged, uncovered = guess(new[:0], new, old)
+        filled_in = unchanged
+        if len(labelled) and len(blank):
+            filled_in = guess(labelled, blank, labelled if by_own_labels else old)[0]
+        return Estimate(filled_in, unchanged, possible, uncovered, novel_shares(self.table, table))
 
 
 def _guesses(possible: Possible, rows: np.ndarray) -> Cases:
     expected = _expected(possible, rows)
-    none, ones = np.zeros(len(rows)), np.ones(len(rows))
-    return Cases.join(
-        Cases(expected.rows, expected.labels, expected.weights, 0 * expected.weights),
-        Cases(rows, possible.drawn[rows], none, ones),
-    )
+    drawn = Cases(rows, possible.drawn[rows], np.zeros(len(rows)), np.ones(len(rows)))
+    return Cases.join(replace(expected, noise=np.zeros(len(expected.rows))), drawn)
 
 
 def _mistakes(

@@ -1,18 +1,20 @@
-"""Boosted trees that are fitted in two halves, so that every row has a prediction out of fold."""
+"""Learning from a table in two halves, so that every row has a prediction out of fold."""
 
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
-from sklearn.linear_model import LogisticRegression
+from sklearn.linear_model import LogisticRegression, PoissonRegressor, Ridge
 
 from lightning_rdiv.stats.conditions import is_number
 
 MOST_LEVELS = 100  # A column's rarer categories count as one.
 MOST_FIT_ROWS = 50_000  # in each half
+MOST_FIT_CELLS = 5_000_000
+MOST_CURVED = 200  # columns
+REACH = 5  # A curve is flat beyond about this many standard deviations.
 LEAST_OF_A_KIND = 5  # Trees learn nothing from fewer rows of a class.
 
 
@@ -53,104 +55,99 @@ def halves(rows: int, groups: np.ndarray | None, rng: np.random.Generator) -> np
 
 
 @dataclass(frozen=True)
-class Chances:
-    """The chance of an event. The trees are trusted as far as they hold up out of fold."""
+class Learner:
+    """The chance of an event, or the mean of an amount that is never negative.
 
-    trees: list[Any]
-    blend: np.ndarray  # an intercept, then weights for the trees' logit and for a hint
-    held_out: np.ndarray  # the chances of the rows that it was fitted on
+    Each half of the rows fits trees, which find segments, and a curve, which follows a trend into
+    the tails. Both are then trusted as far as they hold up on the other half.
+    """
+
+    fits: list["_Fit"]
+    blend: Any
+    held_out: np.ndarray  # for the rows that it was fitted on
 
     @classmethod
     def fit(
         cls,
         x: np.ndarray,
-        happened: np.ndarray,
+        y: np.ndarray,
         half: np.ndarray,
         categorical: list[int],
         rng: np.random.Generator,
         hint: np.ndarray | None = None,
-        **options: Any,
-    ) -> "Chances":
-        """`hint` is a logit that is already near the truth."""
-        trees, logits = [], np.zeros(len(x))
-        kinds = np.bincount(2 * half + happened, minlength=4)
-        for fitting in (half, ~half) if kinds.min() >= LEAST_OF_A_KIND else ():
-            rows = _some(fitting, rng)
-            learner = HistGradientBoostingClassifier(**_options(rows, categorical, rng) | options)
-            trees.append(learner.fit(_filled(x[rows]), happened[rows]))
-            logits[~fitting] = learner.decision_function(x[~fitting])
-        features = _features(logits, hint)
-        blend = _logistic(features, happened)
-        return cls(trees, blend, expit(features @ blend))
+        rounds: int = 50,
+    ) -> "Learner":
+        """`y` is a mask, or amounts with a mean near 1. `hint` is a logit near the truth."""
+        counts = np.bincount(2 * half + (y > 0), minlength=4)
+        enough = (counts if y.dtype == bool else counts[1::2]).min() >= LEAST_OF_A_KIND
+        most = min(MOST_FIT_ROWS, MOST_FIT_CELLS // x.shape[1])
+        fits, guesses = [], np.zeros((len(x), 2))
+        for fitting in (half, ~half) if enough else ():
+            rows = rng.permutation(np.flatnonzero(fitting))[:most]
+            fits.append(_Fit(x[rows], y[rows], categorical, rounds, rng))
+            guesses[~fitting] = fits[-1].guesses(x[~fitting])
+        features = _with_hint(guesses, hint)
+        blend = _blend(features, y)
+        return cls(fits, blend, _blended(blend, features))
 
     def predict(self, x: np.ndarray, hint: np.ndarray | None = None) -> np.ndarray:
-        logits = sum((trees.decision_function(x) / 2 for trees in self.trees), np.zeros(len(x)))
-        return expit(_features(logits, hint) @ self.blend)
+        guesses = sum((fit.guesses(x) / 2 for fit in self.fits), np.zeros((len(x), 2)))
+        return _blended(self.blend, _with_hint(guesses, hint))
 
 
-@dataclass(frozen=True)
-class Amounts:
-    """The mean of an amount that is never negative."""
-
-    trees: list[Any]
-    mean: float
-    trust: float  # the weight of the trees, against that of the plain mean
-    held_out: np.ndarray
-
-    @classmethod
-    def fit(
-        cls,
+class _Fit:
+    def __init__(
+        self,
         x: np.ndarray,
-        amounts: np.ndarray,
-        half: np.ndarray,
+        y: np.ndarray,
         categorical: list[int],
+        rounds: int,
         rng: np.random.Generator,
-    ) -> "Amounts":
-        mean = float(amounts.mean())
-        trees, guesses = [], np.full(len(x), mean)
-        enough = np.bincount(half[amounts > 0], minlength=2).min() >= 4 * LEAST_OF_A_KIND
-        for fitting in (half, ~half) if enough else ():
-            rows = _some(fitting, rng)
-            learner = HistGradientBoostingRegressor("poisson", **_options(rows, categorical, rng))
-            trees.append(learner.fit(_filled(x[rows]), amounts[rows] / mean))
-            guesses[~fitting] = learner.predict(x[~fitting]) * mean
-        moves = guesses - mean
-        trust = float(np.clip(moves @ (amounts - mean) / (moves @ moves or 1), 0, 1))
-        return cls(trees, mean, trust, mean + trust * moves)
+    ) -> None:
+        x = np.where(np.isnan(x).all(0), 0, x)  # Trees refuse a column that is missing throughout.
+        self.events = y.dtype == bool
+        kind = HistGradientBoostingClassifier if self.events else HistGradientBoostingRegressor
+        self.trees = kind(
+            "log_loss" if self.events else "poisson",
+            max_iter=rounds,
+            learning_rate=0.25,
+            max_leaf_nodes=int(np.clip(len(x) // 400, 4, 12)),
+            l2_regularization=5.0,
+            categorical_features=categorical or None,
+            early_stopping=False,
+            random_state=int(rng.integers(2**31)),
+        ).fit(x, y)
+        self.numbers = np.delete(np.arange(x.shape[1]), categorical)[-MOST_CURVED:]
+        low, self.centre, high = np.nanquantile(x[:, self.numbers], [0.05, 0.5, 0.95], axis=0)
+        self.scale = np.where(high > low, (high - low) / 3, 1)
+        self.curve = Ridge(10.0).fit(self._powers(x), 4.0 * y if self.events else np.log(y + 0.5))
 
-    def predict(self, x: np.ndarray) -> np.ndarray:
-        moves = sum((trees.predict(x) - 1 for trees in self.trees), np.zeros(len(x))) / 2
-        return self.mean * (1 + self.trust * moves)
+    def guesses(self, x: np.ndarray) -> np.ndarray:
+        """`(rows, 2)`, on the scale of logits or logarithms."""
+        trees = self.trees.decision_function(x) if self.events else np.log(self.trees.predict(x))
+        return np.column_stack([trees, self.curve.predict(self._powers(x))])
 
-
-def _some(mask: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    return rng.permutation(np.flatnonzero(mask))[:MOST_FIT_ROWS]
-
-
-def _filled(x: np.ndarray) -> np.ndarray:
-    """The trees refuse a column that is missing throughout."""
-    return np.where(np.isnan(x).all(0), 0, x)
-
-
-def _options(rows: np.ndarray, categorical: list[int], rng: np.random.Generator) -> dict[str, Any]:
-    return {
-        "max_iter": 50,
-        "learning_rate": 0.15,
-        "max_leaf_nodes": int(np.clip(len(rows) // 400, 4, 24)),
-        "l2_regularization": 5.0,
-        "categorical_features": categorical or None,
-        "early_stopping": False,
-        "random_state": int(rng.integers(2**31)),
-    }
+    def _powers(self, x: np.ndarray) -> np.ndarray:
+        z = np.nan_to_num((x[:, self.numbers] - self.centre) / self.scale).clip(-REACH, REACH)
+        return np.hstack([z, z**2 / 4])
 
 
-def _features(logits: np.ndarray, hint: np.ndarray | None) -> np.ndarray:
-    return np.column_stack([np.ones(len(logits)), logits, *([] if hint is None else [hint])])
+def _with_hint(guesses: np.ndarray, hint: np.ndarray | None) -> np.ndarray:
+    return guesses if hint is None else np.column_stack([guesses, hint])
 
 
-def _logistic(features: np.ndarray, happened: np.ndarray) -> np.ndarray:
+def _blend(features: np.ndarray, y: np.ndarray) -> Any:
     # Half a row of each kind keeps the fit finite when one kind never occurs.
-    x = np.vstack([features[:, 1:], np.tile(features[:, 1:].mean(0), (2, 1))])
-    weights = np.append(np.ones(len(happened)), [0.5, 0.5])
-    fit = LogisticRegression(solver="newton-cholesky").fit(x, np.append(happened, [0, 1]), weights)
-    return np.append(fit.intercept_, fit.coef_[0])
+    x = np.vstack([features, np.tile(features.mean(0), (2, 1))])
+    weights = np.append(np.ones(len(y)), [0.5, 0.5])
+    options = {"max_iter": 500, "tol": 1e-5}
+    events = y.dtype == bool
+    model = (
+        LogisticRegression(**options) if events else PoissonRegressor(alpha=1 / len(y), **options)
+    )
+    return model.fit(x, np.append(y, [0, 1]), weights)
+
+
+def _blended(blend: Any, features: np.ndarray) -> np.ndarray:
+    events = isinstance(blend, LogisticRegression)
+    return blend.predict_proba(features)[:, 1] if events else blend.predict(features)

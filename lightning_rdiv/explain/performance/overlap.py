@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from lightning_rdiv.explain.performance.learning import Chances, halves
+from lightning_rdiv.explain.performance.learning import Learner, halves
 from lightning_rdiv.stats.conditions import is_number
 
 MOST_ROWS = 20_000  # of each kind, to learn their odds from
@@ -34,7 +34,7 @@ def overlap(
     rows = np.concatenate([known[some_known], wanted[some_wanted]])
     is_wanted = np.arange(len(rows)) >= len(some_known)
     half = halves(len(rows), None if groups is None else groups[rows], rng)
-    odds = Chances.fit(x[rows], is_wanted, half, categorical, rng, max_iter=30, learning_rate=0.25)
+    odds = Learner.fit(x[rows], is_wanted, half, categorical, rng, rounds=30)
 
     chances = np.empty(len(known))
     rest = np.delete(np.arange(len(known)), some_known)

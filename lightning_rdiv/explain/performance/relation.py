@@ -6,7 +6,7 @@ from typing import Protocol
 import numpy as np
 from scipy.special import logit
 
-from lightning_rdiv.explain.performance.learning import Amounts, Chances
+from lightning_rdiv.explain.performance.learning import Learner
 from lightning_rdiv.models.judging import Predictions
 
 SUREST = 1e-6
@@ -42,15 +42,17 @@ def fit_relation(
     x = with_outputs(x, reference)
     if reference.classes is None:
         errors = reference.losses("absolute")
-        sizes = Amounts.fit(x, errors, half, categorical, rng)
-        return ErrorSizes(sizes, errors / np.maximum(sizes.held_out, np.finfo(float).tiny))
+        unit = float(errors.mean())
+        errors = errors / (unit or 1)
+        sizes = Learner.fit(x, errors, half, categorical, rng)
+        return ErrorSizes(sizes, unit, errors / sizes.held_out)
     count, labels = len(reference.classes), reference.labels.astype(int)
     confusions = np.full((count, count), 1 / count)
     np.add.at(confusions, (reference.predicted, labels), 1)
     np.fill_diagonal(confusions, 0)
     happened = labels == _watched(reference)
     return Classes(
-        Chances.fit(x, happened, half, categorical, rng, _claimed(reference)), confusions
+        Learner.fit(x, happened, half, categorical, rng, _claimed(reference)), confusions
     )
 
 
@@ -63,7 +65,7 @@ def with_outputs(x: np.ndarray, predictions: Predictions) -> np.ndarray:
 class Classes:
     """Learns the chance of the second of two classes, or else that the model is right."""
 
-    watched: Chances
+    watched: Learner
     confusions: np.ndarray  # (predicted, label) counts of the reference's mistakes
 
     def held_out(self, reference: Predictions, rng: np.random.Generator) -> Possible:
@@ -90,7 +92,8 @@ class Classes:
 class ErrorSizes:
     """Learns the size of a regressor's error. Its shape is taken as the same for every row."""
 
-    sizes: Amounts
+    sizes: Learner
+    unit: float  # of the learner's amounts
     shape: np.ndarray  # the reference's errors over their expected sizes
 
     def held_out(self, reference: Predictions, rng: np.random.Generator) -> Possible:
@@ -100,6 +103,7 @@ class ErrorSizes:
         return self._spread(self.sizes.predict(with_outputs(x, new)), new, rng)
 
     def _spread(self, sizes: np.ndarray, rows: Predictions, rng: np.random.Generator) -> Possible:
+        sizes = sizes * self.unit
         # No error, or one large one: two labels give the right mean and mean square.
         stretch = max(float(np.mean(self.shape**2)), 1)
         labels = rows.predicted[:, None] + sizes[:, None] * [0, stretch]
