@@ -1,4 +1,4 @@
-"""Finding wrong labels: this package against cleanlab and the paper's recipe."""
+"""Finding wrong labels from pixels: this package against cleanlab and the paper's recipe."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -7,20 +7,15 @@ from typing import Any
 
 import numpy as np
 from cleanlab.filter import find_label_issues
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.datasets import load_digits
-from sklearn.model_selection import StratifiedKFold, cross_val_predict
-from sklearn.svm import SVC
 
 from benchmarks.speed import seconds
-from lightning_rdiv import audit_labels, config
+from lightning_rdiv import config
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.experiments.journal import digest
 from lightning_rdiv.experiments.kinds import make_study
 from lightning_rdiv.experiments.noisy import detection
 from lightning_rdiv.noisy import objectives
 from lightning_rdiv.noisy.classifier import Training, train_classifier
-from lightning_rdiv.noisy.flips import flip_labels
 from lightning_rdiv.noisy.noise_model import estimate_noise
 from lightning_rdiv.runtime.engine import Engine
 
@@ -62,7 +57,8 @@ def cifar(overrides: dict[str, Any]) -> Iterator[Row]:
         for name, record in study.trial(noise, 0, folder).items():
             measured = {key: record["metrics"].get(key) for key in MEASURES}
             yield {"noise": noise, "contender": name, **measured}
-        data, wrong = study.training_data(noise, 0, engine)
+        data, true = study.training_data(noise, 0, engine)
+        wrong = study.given_labels(true, noise, 0) != true
         flags = cleanlab_flags(data, study.training, engine, folder)
         found = {key: value for key, value in detection(flags, wrong).items() if key in MEASURES}
         yield {"noise": noise, "contender": "cleanlab", **found}
@@ -82,27 +78,6 @@ def cifar_all(overrides: dict[str, Any]) -> Iterator[Row]:
 def _plain_run(study: Any, noise: str) -> Row:
     record = replace(study, recipes=[]).trial(noise, 0, checkpoints(study, noise))["plain"]
     return {"noise": noise, **{key: record["metrics"][key] for key in MEASURES}}
-
-
-def digits(overrides: dict[str, Any]) -> Iterator[Row]:
-    """Means over five draws of the flips."""
-    x, true = load_digits(return_X_y=True)
-    for kind, rate, draws in (("symmetric", 0.1, 5), ("pair", 0.1, 5), ("symmetric", 0.0, 1)):
-        found: dict[str, list[Row]] = {"audit_labels": [], "cleanlab with an SVM": []}
-        for draw in range(draws):
-            given = flip_labels(true, kind, rate, np.random.default_rng([2026, draw]))
-            svm = CalibratedClassifierCV(SVC(), method="isotonic", ensemble=False)  # Its best.
-            folds = StratifiedKFold(5, shuffle=True, random_state=0)
-            probabilities = cross_val_predict(svm, x, given, cv=folds, method="predict_proba")
-            flags = (
-                audit_labels(x, given).suspect,
-                find_label_issues(given, probabilities, n_jobs=1),
-            )
-            for rows, flagged in zip(found.values(), flags, strict=True):
-                rows.append(detection(flagged, given != true))
-        for name, rows in found.items():
-            means = {key: np.mean([row[key] for row in rows]) for key in ("f1", "flagged")}
-            yield {"flips": f"{rate:.0%} {kind}", "contender": name, **means}
 
 
 def timing(overrides: dict[str, Any]) -> Iterator[Row]:
@@ -130,7 +105,6 @@ def timing(overrides: dict[str, Any]) -> Iterator[Row]:
 
 SPEED = {"audit-time": timing}
 ACCURACY = {
-    "labels-digits": digits,
     "labels-cifar": cifar,
     "labels-cifar-clean": cifar_clean,
     "labels-cifar-all": cifar_all,
