@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from lightning_rdiv.data.module import MergedDataModule
+from lightning_rdiv.explain import blocks
 from lightning_rdiv.explain.columns import column_size, column_summary, table_with_label
 from lightning_rdiv.explain.findings import find
 from lightning_rdiv.explain.size import measure_size
@@ -14,6 +15,7 @@ from lightning_rdiv.explain.slices import gaps_by_class, gaps_by_slice
 from lightning_rdiv.methods.base import Outcome, Question
 from lightning_rdiv.methods.views.columns import column_p_values
 from lightning_rdiv.schema.merged import Merged
+from lightning_rdiv.stats.pvalues import p_value
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Explanation:
     merged: Merged
     losses: np.ndarray | None  # in the order of `merged`
     detected: bool
+    order: np.ndarray | None = None  # for each of the question's rows, its place in `merged`
 
     @cached_property
     def column_p_values(self) -> dict[str, float]:
@@ -54,15 +57,20 @@ class Explanation:
     def _block(self, name: str, changed: bool) -> tuple[float, str]:
         """A column of vectors, texts or pictures is sized as a table of its features."""
         data, layout = self.question.data, self.question.data.layout
-        summary = str(self.merged.schema.get(name, ""))
+        if name not in layout.blocks:
+            return 0.0, ""
+        findings = [each for each in self._changes if each["columns"] == [name]]
+        summary = blocks.summary(self.question, name, findings if changed else None)
         if not changed:
             return 0.0, summary
         if len(self.column_p_values) == 1:
-            return self._sizes[0], summary
-        own = np.array(layout.column_of) == layout.columns.index(name)
-        alone = MergedDataModule(data.x[:, own.tolist()])
-        alone.groups = data.groups
-        return measure_size(replace(self.question, data=alone))[0], summary
+            size = self._sizes[0]
+        else:
+            own = np.array(layout.column_of) == layout.columns.index(name)
+            alone = MergedDataModule(data.x[:, own.tolist()])
+            alone.groups = data.groups
+            size = measure_size(replace(self.question, data=alone))[0]
+        return max([size, *(finding["size"] for finding in findings)]), summary
 
     @cached_property
     def _sizes(self) -> tuple[float, float]:
@@ -91,4 +99,25 @@ class Explanation:
 
     @cached_property
     def findings(self) -> list[dict[str, Any]]:
-        return find(self.question, self.outcome, self.detected)
+        return self._changes
+
+    @cached_property
+    def _changes(self) -> list[dict[str, Any]]:
+        if not self.detected:
+            return []
+        found = find(self.question, self.outcome, reject=True)
+        found = blocks.reworded(self.question, found, p_value(self.outcome.statistics))
+        return [
+            each | {"examples": [*map(self._example, each["examples"])]}
+            if "examples" in each
+            else each
+            for each in found
+        ]
+
+    def _example(self, example: str | int) -> Any:
+        """A text as it is, and a row by where it came from."""
+        if isinstance(example, str) or self.order is None:
+            return example
+        place = int(self.order[example])
+        row = int(self.merged.row_numbers[place])
+        return {"file": self.merged.files[place], "row": row, "position": place}

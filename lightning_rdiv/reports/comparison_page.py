@@ -49,7 +49,14 @@ def comparison_page(result: Comparison) -> str:
 def _illustrated(
     finding: dict[str, Any], table: pd.DataFrame, result: Comparison
 ) -> dict[str, Any]:
-    return {**finding, "chart": finding_chart(finding, table, result.source.side, result.losses)}
+    source, examples = result.source, finding.get("examples", [])
+    places = np.array([each["position"] for each in examples if isinstance(each, dict)], int)
+    return {
+        **finding,
+        "chart": finding_chart(finding, table, source.side, result.losses),
+        "texts": [each for each in examples if isinstance(each, str)],
+        "pictures": [row for row in html.rows(source, [], places) if row["picture"]],
+    }
 
 
 def _loss_chart(result: Comparison) -> Chart | None:

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from lightning_rdiv.reports.charts import Chart, column_chart, scatter_chart, share_bar
+from lightning_rdiv.reports.charts import MAX_BARS, Chart, column_chart, scatter_chart, share_bar
 from lightning_rdiv.stats.conditions import is_number, select
 
 
@@ -13,6 +13,9 @@ def finding_chart(
     finding: dict[str, Any], table: pd.DataFrame, side: np.ndarray, losses: np.ndarray | None = None
 ) -> Chart | None:
     """`table` holds both samples' rows, and `side` says which each is from."""
+    if words := finding.get("words"):
+        bars = [(each["word"], (each["p"], each["q"])) for each in words[:MAX_BARS]]
+        return Chart(bars, caption="share of rows with the word")
     columns, conditions = finding["columns"], finding.get("conditions") or []
     defining = {condition["column"] for condition in conditions}
     if not columns or not {*columns, *defining} <= set(table.columns):
