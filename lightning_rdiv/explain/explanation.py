@@ -34,6 +34,10 @@ class Explanation:
         question, known = self.question, self.outcome.column_p_values
         if known is None and question.has_columns:
             known = self.outcome.column_p_values = column_p_values(question.data, question.deals)
+        if (
+            known and len(known) == 1 and question.about == "data"
+        ):  # Then the test is of that column.
+            return dict.fromkeys(known, p_value(self.outcome.statistics))
         return known or {}
 
     @cached_property

@@ -51,5 +51,5 @@ def size_sentence(size: float, lower: float) -> str:
     least = math.floor(lower / step + 1e-9) * step
     if least > 0:
         return f"At least {percent(least)} of rows differ; the estimate is {percent(size)}."
-    estimate = f"About {percent(size)}" if size >= 0.001 else "Under 0.1%"
-    return f"{estimate} of rows seem to differ, which is too few to bound from below."
+    estimate = f" The estimate is {percent(size)}." if size >= 0.001 else ""
+    return f"These rows are too few to say surely how many differ.{estimate}"
