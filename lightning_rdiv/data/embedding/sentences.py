@@ -56,7 +56,7 @@ class SentenceModel(Pretrained):
     def steps(self) -> list[Step]:
         """What follows the transformer."""
         steps = []
-        for module in self.checkpoint.optional_settings("modules.json")[1:]:
+        for module in list(self.checkpoint.optional_settings("modules.json"))[1:]:
             kind, folder = module["type"].rpartition(".")[2], module["path"]
             if kind not in ("Pooling", "Dense", "Normalize"):
                 raise self._unknown(f"a {kind} module")

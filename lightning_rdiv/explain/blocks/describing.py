@@ -52,7 +52,8 @@ def reworded(question: Question, findings: list[Finding], p_value: float) -> lis
     fuller = []
     for finding in findings:
         name = finding["columns"][0]
-        own = _no_surer(question, name, finding["p_value"]) if name in data.layout.blocks else []
+        floor = p_value if data.layout.columns == [name] and data.y is None else finding["p_value"]
+        own = _no_surer(question, name, floor) if name in data.layout.blocks else []
         fuller += own or [finding]
     return fuller
 

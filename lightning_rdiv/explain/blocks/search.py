@@ -18,6 +18,7 @@ from lightning_rdiv.stats.pvalues import p_value
 
 WORDED_ROWS = 8192  # The first rows, which are random ones, are enough to word a change.
 MAX_TRIES = 12
+CAUSE_SHARE = 0.4  # of the best score, which a cause must have to go first
 LEAST_LEFT = 0.05  # of each side's rows, to go on
 
 
@@ -109,7 +110,8 @@ def _choose(options: list[Option], alpha: float, found: bool) -> Option | None:
     standing = [option for option in options if option.p_value <= alpha]
     if not standing and not found:
         standing = [option for option in options if option.family.repeats]
-    causes = [option for option in standing if option.family.is_cause]
+    best = max((option.score for option in standing), default=0)
+    causes = [one for one in standing if one.family.is_cause and one.score >= CAUSE_SHARE * best]
     return max(causes or standing, key=lambda option: option.score, default=None)
 
 

@@ -64,7 +64,7 @@ def above(values: np.ndarray, in_q: Mask, active: Mask, sign: float) -> RowSet:
 
 
 def grown(seed: np.ndarray, vectors: np.ndarray, in_q: Mask, active: Mask) -> RowSet:
-    """From weights on the first rows, the active rows that are like them and lean the same way.
+    """From weights on the first rows, all the rows that are like them and lean the same way.
 
     `vectors` are centred and of unit length.
     """
@@ -73,8 +73,7 @@ def grown(seed: np.ndarray, vectors: np.ndarray, in_q: Mask, active: Mask) -> Ro
     sets = []
     for _ in range(GROWTH_STEPS):
         sets.append(above(vectors @ (weights @ vectors), in_q, active, sign))
-        sets[-1].inside &= active
-        weights = sets[-1].inside.astype(vectors.dtype)
+        weights = (sets[-1].inside & active).astype(vectors.dtype)
     return max(sets, key=lambda each: each.evidence)
 
 

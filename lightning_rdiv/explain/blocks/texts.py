@@ -15,7 +15,7 @@ from lightning_rdiv.explain.blocks.sets import RowSet, above, extremes, grown
 from lightning_rdiv.explain.changes import CLEAR, share_evidence
 from lightning_rdiv.explain.wording import from_to, shares_apart, some_of
 from lightning_rdiv.methods.base import Question
-from lightning_rdiv.methods.views.texts import Texts
+from lightning_rdiv.methods.views.texts import text_columns
 from lightning_rdiv.stats.conditions import Mask
 
 LISTED_WORDS = 8
@@ -50,7 +50,7 @@ class TextChanges:
         assert data.encoder is not None
         encoder = data.encoder.blocks[name]
         assert isinstance(encoder, TextEncoder)
-        self.measured, self.in_q = Texts(data, name, question.deals), in_q
+        self.measured, self.in_q = text_columns(data, question.deals)[name], in_q
         self.texts, self.lengths = (
             self.measured.texts[: len(in_q)],
             self.measured.lengths[: len(in_q)],
@@ -140,8 +140,8 @@ class TextChanges:
         return self._account(f"{went}: it has {bound} characters", rows)
 
     def topic(self, feature: int, active: Mask) -> Account | None:
-        seed = self.measured.memberships[:, [feature]].toarray()[:, 0]
-        return self._about(grown(seed, self.vectors, self.in_q, active), active)
+        seed = self.measured.memberships[:, feature]
+        return self._about(grown(seed, self.vectors, self.in_q, active))
 
     def word(self, feature: int, active: Mask) -> Account | None:
         """A word mostly stands for a topic. If not, it may be a signature or a tag."""
@@ -154,8 +154,11 @@ class TextChanges:
         exact = RowSet(has, self.in_q)
         topic = grown(has.astype(np.float32), self.vectors, self.in_q, active)
         if topic.evidence > exact.evidence:
-            return self._about(topic, active)
-        return self._account(f'has the word "{word}"', exact, with_words=True)
+            return self._about(topic)
+        account = self._account(f'has the word "{word}"', exact, with_words=True)
+        if others := [entry for entry in account.words if entry["word"] != word]:
+            account.text += f", often with {_named(others)}"
+        return account
 
     def spelling(self, feature: int, active: Mask) -> Account:
         rows = above(self.style[STYLE[feature]], self.in_q, active, self._sign(feature))
@@ -167,7 +170,7 @@ class TextChanges:
         """Rare words that share a topic are told as one."""
         rows = above(self.style[STYLE[feature]], self.in_q, active, self._sign(feature))
         topic = grown(rows.inside.astype(np.float32), self.vectors, self.in_q, active)
-        about = self._about(topic, active) if topic.evidence > 0.7 * rows.evidence else None
+        about = self._about(topic) if topic.evidence > 0.7 * rows.evidence else None
         return about or self._account("is full of rare words", rows, with_words=True)
 
     def manner(self, feature: int, active: Mask) -> Account:
@@ -191,10 +194,10 @@ class TextChanges:
         words = self._typical_words(rows) if with_words else []
         return Account(f"{phrase} {rows.in_rows}", abs(rows.gap), rows.inside, rows.examples, words)
 
-    def _about(self, rows: RowSet, active: Mask) -> Account | None:
+    def _about(self, rows: RowSet) -> Account | None:
         if rows.gap < -WHOLESALE:  # What came is more to the point than what went.
             assert rows.strength is not None
-            rows = RowSet(active & ~rows.inside, self.in_q, -rows.strength)
+            rows = RowSet(~rows.inside, self.in_q, -rows.strength)
         words = self._typical_words(rows)
         if not words:
             return None

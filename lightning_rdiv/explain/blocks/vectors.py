@@ -2,7 +2,6 @@
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch.nn import functional as F
 
 from lightning_rdiv.data.features import white_of
@@ -41,12 +40,12 @@ class VectorChanges:
             Family(Gaps(self.content, self.deals), self.direction, 3),
         ]
         if self.looks is not None:
-            gaps = gaps_of_first(sparse.csr_array(normal_scores(self.looks).numpy()), self.deals)
+            gaps = gaps_of_first(normal_scores(self.looks).numpy(), self.deals)
             families += [Family(gaps, self.look, 1, [i], is_cause=True) for i in range(len(LOOKS))]
         return families
 
     def topic(self, feature: int, active: Mask) -> Account:
-        seed = self.memberships[:, [feature]].toarray()[:, 0]
+        seed = self.memberships[:, feature]
         rows = grown(seed, self.vectors, self.in_q, active)
         kind = "is like the examples" if self.pictures else "lies in one cluster"
         return _account(f"{kind} {rows.in_rows}", rows)

@@ -2,10 +2,10 @@
 
 import math
 from functools import cached_property
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import torch
-from scipy import sparse
 from torch import Tensor
 
 from lightning_rdiv.data.encoders.text import filled
@@ -78,7 +78,7 @@ class Texts:
         return gaps_of_first(present.astype(np.float32), self.deals)
 
     @cached_property
-    def memberships(self) -> sparse.csr_array:
+    def memberships(self) -> np.ndarray:
         """`(first rows, topics)`."""
         texts = self.texts[:GRAPH_ROWS]
         bag, lexicon = Bag.of(texts), Lexicon.of(texts)
@@ -116,9 +116,16 @@ class Texts:
         return Gaps(self.x.new_tensor(np.stack(inside, 1)), self.deals)
 
 
+_MEASURED: WeakKeyDictionary[MergedDataModule, dict[str, Texts]] = WeakKeyDictionary()
+
+
 def text_columns(data: MergedDataModule, deals: Deals) -> dict[str, Texts]:
-    names = [name for name, block in data.layout.blocks.items() if block.role == Role.TEXT]
-    return {name: Texts(data, name, deals) for name in names}
+    """Kept as long as `data` is, so that the findings do not measure them again."""
+    known = _MEASURED.get(data)
+    if known is None or any(texts.deals is not deals for texts in known.values()):
+        names = [name for name, block in data.layout.blocks.items() if block.role == Role.TEXT]
+        known = _MEASURED[data] = {name: Texts(data, name, deals) for name in names}
+    return known
 
 
 def _spikes(lengths: np.ndarray) -> list[int]:

@@ -14,7 +14,7 @@ from lightning_rdiv.methods.views.scans import TEMPER
 from lightning_rdiv.stats.deals import Deals
 
 GRAPH_ROWS = 4096
-TOPICS = 1024
+WALKS = ((2, 768), (8, 192), (24, 64))  # Steps, and from how many rows. Longer ones reach further.
 NEIGHBOURS = 10
 GAINS = 0.8  # The share of a topic's weight that goes to its growing, since new ones keep coming.
 
@@ -33,8 +33,8 @@ def centred_cosines(products: Tensor) -> Tensor:
     return products.mul_(scales).mul_(scales[:, None])
 
 
-def topics_of(likeness: Tensor) -> sparse.csr_array:
-    """`(rows, topics)`: how much of a walk of two steps from one of the first rows ends at each.
+def topics_of(likeness: Tensor) -> np.ndarray:
+    """`(rows, topics)`: how much of a short walk from one of the first rows ends at each row.
 
     A step goes to a near neighbour, and rather to a mutual one. So the weight stays within a topic,
     which a fixed number of neighbours would overshoot or fall short of.
@@ -42,15 +42,22 @@ def topics_of(likeness: Tensor) -> sparse.csr_array:
     rows, count = len(likeness), min(NEIGHBOURS, len(likeness) - 1)
     nearest = likeness.fill_diagonal_(-torch.inf).topk(count).indices.numpy()
     closeness = np.tile(1 - np.arange(count, dtype=np.float32) / count, rows)
-    starts = count * np.arange(rows + 1)
-    links = sparse.csr_array((closeness, nearest.ravel(), starts), (rows, rows))
+    ends = count * np.arange(rows + 1)
+    links = sparse.csr_array((closeness, nearest.ravel(), ends), (rows, rows))
     links = (links + links.T) / 2 + links.multiply(links.T).sqrt() + sparse.eye_array(rows)
     scales = sparse.diags_array(links.sum(1) ** -0.5)
     step = sparse.csr_array(scales @ links @ scales, dtype=np.float32)
-    return step @ step[:, :TOPICS]
+    walks, taken, topics = step[:, : WALKS[0][1]].toarray(), 1, []
+    for steps, starts in WALKS:
+        walks = walks[:, : min(starts, rows * starts // WALKS[0][1] + 1)]
+        for _ in range(steps - taken):
+            walks = step @ walks
+        taken = steps
+        topics.append(walks)
+    return np.hstack(topics)
 
 
-def gaps_of_first(values: sparse.csr_array, deals: Deals) -> Gaps:
+def gaps_of_first(values: np.ndarray | sparse.csr_array, deals: Deals) -> Gaps:
     """Of features that only the first rows have. The other rows get their mean."""
     device = deals.unit.device
     if not values.shape[1]:
@@ -58,7 +65,8 @@ def gaps_of_first(values: sparse.csr_array, deals: Deals) -> Gaps:
     means = values.mean(0)
 
     def features(rows: slice) -> Tensor:
-        known = torch.as_tensor(values[rows].toarray() - means, dtype=torch.float32, device=device)
+        part = values[rows] if isinstance(values, np.ndarray) else values[rows].toarray()
+        known = torch.as_tensor(part - means, dtype=torch.float32, device=device)
         return F.pad(known, (0, 0, 0, len(deals.unit[rows]) - len(known)))
 
     return Gaps(features, deals)
