@@ -44,12 +44,14 @@ def _load_folder(folder: str) -> Any:
 def _download(name: str, folder: str) -> str:
     failures = []
     for uri in _stores():
-        store.require_server(uri)
+        store.require_store(uri)
+        if store.database_path(uri):
+            store.open_client(uri)  # This mends the paths of a folder that was moved.
         try:
             with _default_store(uri):
                 return mlflow.artifacts.download_artifacts(name, dst_path=folder)
         except MlflowException as error:
-            failures.append(f"{store.public_name(uri)} says: {first_line(error)}")
+            failures.append(f"{store.without_passwords(uri)} says: {first_line(error)}")
     reason = " ".join(failures) or "There is no MLflow store in this folder"
     raise InputError(
         f"Cannot find the model {name}. {reason.rstrip('.')}. MLFLOW_TRACKING_URI names the store."
@@ -74,5 +76,5 @@ def _stores() -> list[str]:
     if mlflow.is_tracking_uri_set():
         uris = [mlflow.get_tracking_uri()]
     else:
-        uris = [store.tracking_uri(), f"{store.SQLITE}{Path(MLFLOW_OWN_DATABASE).absolute()}"]
+        uris = [store.tracking_uri(), store.sqlite_uri(Path(MLFLOW_OWN_DATABASE).absolute())]
     return [uri for uri in uris if (path := store.database_path(uri)) is None or path.exists()]

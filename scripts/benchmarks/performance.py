@@ -230,9 +230,8 @@ def unlabelled_amounts(options: Row) -> Iterator[Row]:
     )
 
 
-def flipped(table: pd.DataFrame, inside: np.ndarray, rng: Generator) -> pd.DataFrame:
-    flips = inside & (rng.random(len(table)) < 0.5)
-    return table.assign(**{LABEL: table[LABEL] ^ flips})
+def flipped(table: pd.DataFrame, inside: np.ndarray) -> pd.DataFrame:
+    return table.assign(**{LABEL: table[LABEL] ^ inside})
 
 
 def pure_case(task: str, cause: str, rng: Generator) -> tuple[Rows, Rows]:
@@ -244,7 +243,7 @@ def pure_case(task: str, cause: str, rng: Generator) -> tuple[Rows, Rows]:
     if cause == "inputs":
         q = tilted(pool[5000:], 5000, rng)
     else:
-        q = flipped(q, random_segment(inputs(q), rng)[0], rng)
+        q = flipped(q, random_segment(inputs(q), rng)[0])
     first, second = (scored(inputs(side), side[SCORE].to_numpy(), side[LABEL]) for side in (p, q))
     return first, second
 
@@ -282,7 +281,7 @@ def costly(options: Row) -> Iterator[Row]:
 
     def flip(q: pd.DataFrame, rng: Generator) -> tuple[pd.DataFrame, list[str]]:
         inside, names = random_segment(inputs(q), rng)
-        return flipped(q, inside, rng), names
+        return flipped(q, inside), names
 
     def blank(q: pd.DataFrame, rng: Generator) -> tuple[pd.DataFrame, list[str]]:
         name, harmless = str(rng.choice(["AGEP", "SCHL", "RELP", "DIS"])), ["ANC", "DEYE"]
@@ -293,7 +292,7 @@ def costly(options: Row) -> Iterator[Row]:
         return q.assign(**first_values), [name]
 
     faults = {
-        "half the labels of a segment flipped": flip,
+        "the labels of a segment flipped": flip,
         "one useful column and two others made constant": blank,
         "none": lambda q, rng: (q, []),
     }
@@ -305,7 +304,7 @@ def costly(options: Row) -> Iterator[Row]:
             q, names = fault(rows[5000:], rng)
             sides = (side.drop(columns=["year", SCORE]) for side in (rows[:5000], q))
             result = compare(*sides, hypothesis=model, trained=True, target=LABEL, permutations=199)
-            found = [f["columns"] for f in result.findings if "cost" in f and f["p_value"] <= ALPHA]
+            found = [f["columns"] for f in result.details.costly if f["p_value"] <= ALPHA]
             first = set(found[0]) if found else set()
             outcomes.append(
                 (bool(found), bool(found) and first == set(names), bool(first & set(names)))

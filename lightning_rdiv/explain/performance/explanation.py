@@ -39,20 +39,23 @@ class ModelExplanation(Explanation):
     @cached_property
     def findings(self) -> list[Finding]:
         """What costs the model, then what else changed."""
-        costly = [] if self.assessment is None else self._costly(self.assessment)
-        if not self.detected:
-            least = p_value(self.outcome.statistics)
-            costly = [finding | {"p_value": max(finding["p_value"], least)} for finding in costly]
-        said = [set(finding["columns"]) for finding in costly]
-        return costly + [each for each in super().findings if set(each["columns"]) not in said]
+        said = [set(finding["columns"]) for finding in self.costly]
+        return self.costly + [each for each in super().findings if set(each["columns"]) not in said]
+
+    @cached_property
+    def costly(self) -> list[Finding]:
+        """None is significant unless the test itself is."""
+        if self.assessment is None or not self.question.has_columns:
+            return []
+        least = 0 if self.detected else p_value(self.outcome.statistics)
+        found = self._costly(self.assessment)
+        return [finding | {"p_value": max(finding["p_value"], least)} for finding in found]
 
     def _costly(self, assessment: Assessment) -> list[Finding]:
         from lightning_rdiv.explain.performance.columns import (
             costly_columns,  # It is slow to import.
         )
 
-        if not self.question.has_columns:
-            return []
         settings = self.question.settings
         rng = stream(settings.seed, "costs")
         changed = {name: p for name, p in self.column_p_values.items() if p <= settings.alpha}

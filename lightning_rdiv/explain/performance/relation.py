@@ -103,9 +103,9 @@ class ErrorSizes:
         return self._spread(self.sizes.predict(with_outputs(x, new)), new, rng)
 
     def _spread(self, sizes: np.ndarray, rows: Predictions, rng: np.random.Generator) -> Possible:
-        sizes = sizes * self.unit
+        sizes = np.minimum(sizes, self.sizes.held_out.max()) * self.unit
         # No error, or one large one: two labels give the right mean and mean square.
-        stretch = max(float(np.mean(self.shape**2)), 1)
+        stretch = max(float(np.average(self.shape**2, weights=self.sizes.held_out**2)), 1)
         labels = rows.predicted[:, None] + sizes[:, None] * [0, stretch]
         chances = np.broadcast_to([1 - 1 / stretch, 1 / stretch], labels.shape)
         return Possible(labels, chances, rows.predicted + sizes * rng.choice(self.shape, len(rows)))
