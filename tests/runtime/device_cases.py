@@ -3,6 +3,7 @@
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from unittest.mock import patch
 
 import numpy as np
 import pandas as pd
@@ -11,9 +12,11 @@ from sklearn.linear_model import LogisticRegression
 
 import lightning_rdiv as rdiv
 from lightning_rdiv import config
+from lightning_rdiv.data.features import ImageNetInput
 from lightning_rdiv.experiments.journal import Journal
 from lightning_rdiv.experiments.kinds import make_study
 from lightning_rdiv.experiments.runner import Runner
+from lightning_rdiv.jobs.monitor import monitor
 
 CASES = {}
 
@@ -128,6 +131,64 @@ def tensors_and_datasets_that_are_on_the_device(device):
 def audits(device):
     rdiv.audit_labels(tables()[0], target="y", group="user", device=device).to_dict()
     rdiv.audit_labels(*labelled(pictures(60))[0], brief("hypothesis", "cnn"), device=device)
+
+
+@case
+def logged_predictions_and_a_saved_hypothesis(device):
+    samples = [table.assign(chance=table["a"].rank(pct=True)) for table in tables()]
+    compared(samples, device, target="y", prediction="chance")
+    with TemporaryDirectory() as folder:
+        file = Path(folder, "fitted.ckpt")
+        compared(samples, device, save_hypothesis=file)
+        compared(samples, device, hypothesis=rdiv.load_model(file), trained=True)
+
+
+def with_texts():
+    words = np.array(["the", "cat", "dog", "sat", "ran", "far", "off", "here"])
+    rng = np.random.default_rng(0)
+    return [
+        table.assign(note=[" ".join(rng.choice(words[side:], 8)) for _ in range(len(table))])
+        for side, table in enumerate(tables())
+    ]
+
+
+@case
+def texts_vectors_and_the_users_own_embedders(device):
+    samples = [table.assign(v=list(np.outer(table["a"], [1, 2, 3]))) for table in with_texts()]
+    compared(samples, device, schema={"note": "text"}, features={"v": torch.nn.Linear(3, 2)})
+    compared(pictures(), device, features=torch.nn.Conv2d(3, 1, 7))
+    compared([t[["a", "y"]].to_numpy() for t in tables()], device, features=torch.nn.Linear(2, 3))
+
+
+@case
+def pretrained_embedders(device):
+    """With tiny models of random weights, so that nothing is downloaded."""
+    import transformers
+
+    small = {"hidden_size": 8, "num_hidden_layers": 1, "num_attention_heads": 1}
+    small["intermediate_size"] = 8
+    with TemporaryDirectory() as text, TemporaryDirectory() as picture:
+        tokens = {word: n for n, word in enumerate(["[PAD]", "[UNK]", "[CLS]", "[SEP]", "cat"])}
+        transformers.BertTokenizer(tokens).save_pretrained(text)
+        transformers.BertModel(transformers.BertConfig(vocab_size=8, **small)).save_pretrained(text)
+        compared(with_texts(), device, schema={"note": "text"}, features=text)
+        vit = transformers.ViTConfig(image_size=8, patch_size=4, **small)
+        transformers.ViTModel(vit).save_pretrained(picture)
+        transformers.ViTImageProcessor(size={"height": 8, "width": 8}).save_pretrained(picture)
+        compared(pictures(), device, features=picture)
+    network = torch.nn.Sequential(ImageNetInput(), torch.nn.MaxPool2d(32), torch.nn.Flatten())
+    with patch("lightning_rdiv.data.embedding.plain.pretrained_resnet18", lambda: network):
+        compared(pictures(), device, features="resnet18")
+
+
+@case
+def monitors(device):
+    reference, current = tables(200)
+    model = torch.nn.Linear(1, 2)
+    assert monitor(reference, current, window=100, ignore="user", device=device).alarms
+    options = {"target": "y", "model": model, "window": 100}
+    monitor(reference[["a", "y"]], current[["a", "y"]], device=device, **options).to_dict()
+    monitor(*pictures(120), window=60, device=device).to_dict()
 
 
 def study(name, device, **keys):
