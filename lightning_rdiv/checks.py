@@ -66,10 +66,10 @@ def check_hypothesis(hypothesis: Any, example: Any = None, *, target: str | None
     with _as_contract():
         question = _question_for(hypothesis, example, target)
         template, data, engine = question.hypothesis, question.data, question.engine
-        x = data.x.clone()
+        before = data.x.clone()
         model, again = (fitted(template, data, engine) for _ in range(2))
         losses = scored(model, data, engine, in_sample=False).losses
-        _require(x.equal(data.x), "It changes the rows that it is given.")
+        _require(before.equal(data.x), "It changes the rows that it is given.")
         _require(
             _close(scored(again, data, engine, in_sample=False).losses, losses),
             "Two fits with one seed give other losses. Draw from the global generators, which are "

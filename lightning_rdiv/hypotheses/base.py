@@ -126,7 +126,8 @@ def _hold_out(data: MergedDataModule, share: float) -> tuple[MergedDataModule, D
     """Training rows and validation batches. Under DDP every process validates on them all."""
     training, rows = next(data.folds(round(1 / share)))
     batches: Any = rows.split(scoring_batch(data))
-    return training, DataLoader(batches, batch_size=None, collate_fn=data.batch)
+    take: Any = data.batch  # With no batch size, the loader hands it each item as it is.
+    return training, DataLoader(batches, batch_size=None, collate_fn=take)
 
 
 def scoring_batch(data: MergedDataModule) -> int:

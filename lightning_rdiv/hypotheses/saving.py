@@ -162,7 +162,8 @@ def _stand_in_rows(
     shape: list[int], encoder: TableEncoder | None, labels: LabelEncoder | None
 ) -> MergedDataModule:
     """Rows of the right shape, from which `build` makes the layers that the state then fills."""
-    data = MergedDataModule(torch.rand(CHECKED_ROWS, *shape), layout=encoder and encoder.layout)
+    layout = None if encoder is None else encoder.layout
+    data = MergedDataModule(torch.rand(CHECKED_ROWS, *shape), layout=layout)
     if labels is not None:
         data.classes, numbers = _classes(labels), torch.arange(CHECKED_ROWS)
         data.y = numbers.float() if data.classes is None else numbers % len(data.classes)

@@ -99,16 +99,20 @@ class LossCurve(pl.Callback):
         self.bar.update(trainer.current_epoch + 1 - self.bar.n)
 
     def on_train_epoch_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self._close_epoch(trainer.current_epoch - 1)
+
+    def on_train_end(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        self._close_epoch(trainer.current_epoch - 1)
+
+    def _close_epoch(self, epoch: int) -> None:
         """Lightning hands over an epoch's values only after that epoch's last hook."""
         means = {name: fmean(values) for name, values in self.logger.values.items()}
         for name, value in means.items():
             self.logged.setdefault(name, []).append(value)
         for name, value in (self._ended | means).items():
-            live.send(live.Point(name, value, self.fit, max(trainer.current_epoch - 1, 0)))
+            live.send(live.Point(name, value, self.fit, max(epoch, 0)))
         self.logger.values.clear()
         self._ended = {}
-
-    on_train_end = on_train_epoch_start
 
     def state_dict(self) -> dict[str, Any]:
         return {"curve": self.curve}

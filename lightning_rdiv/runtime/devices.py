@@ -5,6 +5,7 @@ import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -79,7 +80,8 @@ class _SharedSetting:
 
 def _full_precision(undo: ExitStack) -> None:
     """Torch has an older and a newer switch, and raises if they disagree."""
-    backends = (torch.backends.cuda.matmul, torch.backends.mkldnn.matmul)
+    libraries: list[Any] = [torch.backends.cuda, torch.backends.mkldnn]
+    backends = [library.matmul for library in libraries]
     if all(backend.fp32_precision in ("ieee", "none") for backend in backends):
         return
     for backend in backends:
