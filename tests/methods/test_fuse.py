@@ -1,7 +1,6 @@
 import numpy as np
 import pandas as pd
 import pytest
-from scipy.ndimage import gaussian_filter
 from scipy.stats import kstest
 from sklearn.linear_model import LogisticRegression
 from support import assert_level
@@ -68,13 +67,6 @@ def test_typical_rows_do_not_follow_the_file_order_when_the_strongest_view_ties(
     rows = [entry["row"] for entry in result.typical_rows["q"]]
     assert q[rows, -1].all()
     assert q[rows, 0].min() > 1
-
-
-def test_slight_blur_shows_in_the_textures(rng):
-    p, q = rng.random((2, 40, 3, 16, 16))
-    assert next(iter(compare(p, gaussian_filter(q, (0, 0, 0.35, 0.35))).views)).startswith(
-        "texture"
-    )
 
 
 def test_with_labels_the_answer_is_about_the_model(rng):

@@ -60,6 +60,14 @@ def _next(leads: Leads, left: Remaining, alpha: float) -> Candidate | None:
     # A fault also upsets the columns that are predicted from it, but not their own values.
     columns = (each for each in candidates if each.kind != "share")
     best = max(columns, key=lambda each: each.priority + each.visible)
+    for each in candidates:
+        # A segment that grows also changes the mix of one of its columns given the other, but less.
+        if (
+            each.kind == "share"
+            and {*each.columns} == {*best.columns}
+            and each.visible > best.visible
+        ):
+            return each
     table = left.table.drop(columns=list(left.settled - {best.column}), errors="ignore")
     if best.looser is not None:
         return with_partner(best, table, left.in_q)
@@ -83,7 +91,7 @@ def _search(question: Question) -> Leads:
 def _splitters(leads: Leads, table: pd.DataFrame, in_q: Mask, alpha: float) -> list[Candidate]:
     """Columns that the samples seem to be split by. They differ wholly, and surprise nobody."""
     return [
-        Candidate("values", column, (), lead, lead, lead, worded=change)
+        Candidate("values", column, (), lead=lead, score=lead, worded=change)
         for column, lead in list(leads.columns.items())[:WHOLE_COLUMNS]
         if column in table and leads.p_value(lead) <= alpha
         if (change := continuation(table[column], in_q))

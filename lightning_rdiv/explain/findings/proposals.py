@@ -76,7 +76,8 @@ def _shares(segments: SegmentLeads, left: Remaining) -> Iterator[Candidate]:
     elsewhere = max(left.change(name, outside)[1].evidence for name in names)
     repeats = any(each.kind == "share" and each.columns == names for each in left.taken)
     if elsewhere < max(2 * CLEAR, 0.15 * evidence[best]) and not repeats:
-        yield Candidate("share", names[0], conditions, lead=lead, score=float(scores[best]))
+        candidate = Candidate("share", names[0], conditions, lead=lead, score=float(scores[best]))
+        yield replace(candidate, visible=TEMPER * evidence[best])
     for column, given in zip(names, conditions[::-1], strict=True):
         if found := _within(left, column, (given,), lead, float(segments.share_weights[best])):
             yield found[0]

@@ -1,0 +1,156 @@
+import json
+import re
+
+import numpy as np
+import pandas as pd
+import pytest
+import torch
+
+from lightning_rdiv import compare
+from lightning_rdiv.explain.changes import change_in_values, continuation
+from lightning_rdiv.explain.findings import find
+from lightning_rdiv.jobs.question import pose
+from lightning_rdiv.methods.base import Outcome
+from lightning_rdiv.methods.fuse import RDivFuse
+from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.settings import CompareSettings
+from lightning_rdiv.stats.conditions import select
+
+
+def shop(rng, n=600):
+    price = rng.lognormal(4.6, 0.3, n)
+    return pd.DataFrame(
+        {
+            "price": price,
+            "tax": 0.2 * price + rng.normal(0, 2, n),
+            "country": rng.choice(["us", "de", "fr", "jp"], n, p=[0.4, 0.3, 0.15, 0.15]),
+            "plan": rng.choice(list("abc"), n),
+        }
+    )
+
+
+def findings(p, q, *method, **options):
+    return compare(p, q, *method, permutations=99, **options).findings
+
+
+def segment(table):
+    return (table.country == "de") & (table.plan == "a")
+
+
+CHANGES = {
+    r"price is higher: median \d+\.?\d* → 1\d\d": lambda q: q.assign(price=1.25 * q.price),
+    r"tax is missing in 25% of rows, up from 0%": lambda q: q.assign(tax=q.tax[q.index % 4 > 0]),
+    r"Where country is de and plan is a \(.*% of rows\), price is lower: .* by about \d+\)": (
+        lambda q: q.assign(price=q.price.mask(segment(q), q.price / 60))
+    ),
+    r"Where country is fr or jp .*, price is higher: .*": (
+        lambda q: q.assign(price=q.price.mask(q.country.isin(["fr", "jp"]), 100 * q.price))
+    ),
+    r"Rows where country is de and plan is a are more common: .*": (
+        lambda q: pd.concat([q, shop(np.random.default_rng(5), 1200).loc[segment]])
+    ),
+    r"(price|tax) no longer follows (tax|price).*": lambda q: q.assign(tax=np.roll(q.tax, 1)),
+    r'country is spelt "U\.S\." where it was "us", in \d+% of rows': (
+        lambda q: q.replace({"us": "U.S."})
+    ),
+}
+
+
+@pytest.mark.parametrize(("sentence", "change"), CHANGES.items(), ids=range(len(CHANGES)))
+def test_one_change_gives_one_finding_in_its_own_words(sentence, change, rng):
+    p, q = shop(rng), change(shop(rng))
+    [finding] = json.loads(json.dumps(findings(p, q), allow_nan=False))
+    assert re.fullmatch(sentence, finding["text"])
+    assert finding["p_value"] <= 0.05
+    assert 0 < finding["size"] <= 1
+    for side, table in (("p", p), ("q", q)):
+        assert finding["rows"][side] == select(table, finding["conditions"]).sum()
+
+
+def test_faults_lead_a_larger_drift_and_the_column_that_split_the_samples(rng):
+    p, q = (shop(rng, 2000).assign(age=rng.normal(mean, 10, 2000)) for mean in (40, 44))
+    p["round"], q["round"] = rng.integers(1, 7, 2000), rng.integers(7, 13, 2000)
+    q["price"] = q.price.mask(q.country == "jp", 100 * q.price)
+    q["plan"] = q.plan[q.index % 12 > 0]
+    found = findings(p, q)
+    assert [each["columns"] for each in found] == [
+        ["price", "country"],
+        ["plan"],
+        ["age"],
+        ["round"],
+    ]
+    assert [each["size"] for each in found] == pytest.approx([0.15, 0.083, 0.16, 1], abs=0.03)
+
+
+def test_a_test_that_does_not_reject_has_no_findings(rng):
+    p, q = rng.normal(size=(300, 1)), rng.normal(3, size=(300, 1))
+    assert findings(p, q, "rdiv") == []
+    assert findings(p, q, "mmd-fuse")[0]["text"].startswith("column 0 is higher")
+
+
+def test_p_values_allow_for_the_search(rng):
+    rejected, p_values = Outcome(-torch.arange(100.0)), []
+    for seed in range(12):
+        settings = CompareSettings(permutations=39, seed=seed)
+        question = pose(shop(rng, 150), shop(rng, 150), RDivFuse(), settings, Engine())
+        p_values.append(find(question, rejected, True)[0]["p_value"])
+    assert np.median(p_values) > 0.25
+
+
+def test_new_codes_in_a_long_tail_are_named(rng):
+    p, q = rng.zipf(1.2, (2, 1500)) % 400
+    q = np.where(q >= 100, 1000 + q // 2, q)
+    result = compare(
+        *(pd.DataFrame({"x": rng.normal(size=1500), "zip": [f"P{c}" for c in s]}) for s in (p, q)),
+        permutations=99,
+    )
+    assert result.columns[0]["column"] == "zip"
+    assert result.findings[0]["text"].startswith("zip has the new values")
+
+
+def test_a_shift_beside_one_absurd_value_is_found(rng):
+    p, q = rng.normal(size=(2, 300, 3))
+    q[:, 1] += 0.6
+    p[0, 1] = 1e300
+    assert findings(p, q)[0]["text"].startswith("column 1 is higher: median")
+
+
+def test_a_changed_vector_is_named(rng):
+    p, q = (
+        pd.DataFrame({"x": rng.normal(size=100), "embedding": [*rng.normal(mean, size=(100, 8))]})
+        for mean in (0, 1)
+    )
+    assert findings(p, q)[0]["columns"] == ["embedding"]
+
+
+def two_sides(p, q):
+    column = pd.Series(np.r_[p, q], name="x")
+    return column, np.arange(len(column)) >= len(p)
+
+
+AGES = np.tile(np.arange(20.0, 80), 10)
+
+
+@pytest.mark.parametrize(
+    ("p", "q", "text", "size"),
+    [
+        (AGES, AGES + 6, "x is higher: median 49 → 55", 0.1),
+        (AGES, 60 * AGES, "x is higher: median 49 → 2,940 (multiplied by about 60)", 1),
+        (AGES, np.r_[AGES[60:], [-999] * 60], "x is -999 in 10% of rows, up from 0%", 0.1),
+        (AGES, np.r_[AGES[60:], 100 + AGES[:60]], "x is over 80 in 10% of rows, up from 0%", 0.1),
+        (AGES, 2 * AGES - 50, "x is more spread out: its middle 80% was 25 to 73", 0.5),
+        ([*"aabb"] * 50, [*"aabc"] * 50, 'x has the new value "c", in 25% of rows', 0.25),
+        ([*"aabc"] * 50, [*"aabb"] * 50, 'x no longer has "c", once in 25% of rows', 0.25),
+        ([*"abcd"] * 50, [*"aaaaabcd"] * 25, "x is a in 62% of rows, up from 25%", 0.375),
+    ],
+)
+def test_a_column_is_described_by_its_plainest_change(p, q, text, size):
+    change = change_in_values(*two_sides(p, q))
+    assert change.text.startswith(text)
+    assert change.size == pytest.approx(size, abs=0.02)
+
+
+def test_another_unit_or_a_filled_in_zero_is_not_taken_for_a_split():
+    assert continuation(*two_sides(AGES, AGES + 60)).text.startswith("x was 20 to 79 and is now 80")
+    assert continuation(*two_sides(AGES, AGES / 60)) is None
+    assert continuation(*two_sides(AGES - 19, 0 * AGES)) is None
