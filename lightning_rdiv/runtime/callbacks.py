@@ -38,6 +38,15 @@ class ShareBatches(pl.Callback):
             batches.rank, batches.processes = trainer.global_rank, trainer.world_size
 
 
+class LeaveGpusAlone(pl.Callback):
+    """Adam asks the GPU at each step whether a graph is being captured, even on the CPU."""
+
+    def on_train_start(self, trainer: pl.Trainer, module: pl.LightningModule) -> None:
+        for optimizer in trainer.optimizers if module.device.type == "cpu" else ():
+            for name in ("accelerator", "cuda"):  # It is the second in older versions of torch.
+                setattr(optimizer, f"_{name}_graph_capture_health_check", lambda: None)
+
+
 class EpochLogger(pl.loggers.Logger):
     """Holds what `self.log` and callbacks have logged in this epoch."""
 

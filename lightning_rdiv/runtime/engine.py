@@ -16,6 +16,7 @@ from lightning_rdiv.runtime import live
 from lightning_rdiv.runtime.batches import Batches
 from lightning_rdiv.runtime.callbacks import (
     LOSS,
+    LeaveGpusAlone,
     LossCurve,
     Reseed,
     ShareBatches,
@@ -114,7 +115,7 @@ class Engine:
             torch.enable_grad(),
         ):
             losses = LossCurve(bar, self._fits)
-            callbacks = [Reseed(seed), ShareBatches(), losses, *users]
+            callbacks = [Reseed(seed), ShareBatches(), LeaveGpusAlone(), losses, *users]
             trainer = make_trainer(
                 lightning,
                 self.trainer,

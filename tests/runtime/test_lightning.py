@@ -16,7 +16,6 @@ from lightning_rdiv import Hypothesis, InputError, compare
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.hypotheses.fitting import fit_and_score, fitted
 from lightning_rdiv.runtime import live
-from lightning_rdiv.runtime.batches import Batches
 from lightning_rdiv.runtime.devices import exact_arithmetic
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.settings import RunSettings, TrainerSettings
@@ -169,11 +168,12 @@ def test_a_fit_on_the_cpu_wakes_no_gpu(monkeypatch):
     monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
     monkeypatch.setattr(torch.cuda, "get_rng_state_all", woken)
     monkeypatch.setattr(torch.cuda, "_lazy_init", woken)
-    module = Centre()
-    module.build(numbered())
-    module.configure_optimizers = lambda: torch.optim.SGD(module.parameters(), 0.1)
-    batches = Batches(numbered().batch, 100, 50, 0)
-    assert len(engine_with().fit(module, batches, 2, 0)) == 2
+    monkeypatch.setattr(torch.accelerator, "current_accelerator", lambda **_: torch.device("cuda"))
+    monkeypatch.setattr(torch.accelerator, "current_stream", woken)
+    engine = engine_with()
+    with exact_arithmetic(engine.device):
+        fit_and_score(Centre(epochs=2), numbered(), engine)
+    assert len(engine.curves["train_loss/fit_0"]) == 2
 
 
 def test_products_are_in_float32_whatever_the_caller_chose():
@@ -237,7 +237,7 @@ def drawing_meanwhile(draw):
     ("hypothesis", "draw"),
     [
         (None, lambda: (random.random(), np.random.rand(), float(torch.rand(())))),
-        ({"name": "vae", "epochs": 5}, lambda: (random.random(), np.random.rand())),
+        ("vae", lambda: (random.random(), np.random.rand())),
     ],
     ids=["default", "network"],
 )
@@ -245,7 +245,7 @@ def test_another_threads_draws_are_its_own(hypothesis, draw, rng):
     def seed():
         random.seed(1), np.random.seed(1), torch.manual_seed(1)
 
-    p, q = rng.normal(size=(2, 100, 3))
+    p, q = rng.normal(size=(2, 30, 3))
     alone = compare(p, q, hypothesis=hypothesis).statistic
     seed()
     with drawing_meanwhile(draw) as drawn:
