@@ -8,7 +8,7 @@ from lightning_rdiv.errors import InputError
 from lightning_rdiv.hypotheses.base import Hypothesis
 
 
-def as_hypothesis(model: Any, *_: object) -> Hypothesis:
+def as_hypothesis(model: Any) -> Hypothesis:
     if isinstance(model, Hypothesis):
         return model
     if isinstance(model, nn.Module):

@@ -18,7 +18,9 @@ from lightning_rdiv.jobs.own_model import pose_about_model
 from lightning_rdiv.jobs.question import Posed, choose_method, pose_with_origins
 from lightning_rdiv.jobs.scoring import stored_model, users_model, with_model_loaded
 from lightning_rdiv.methods.base import Method, Outcome, Question
-from lightning_rdiv.models.judging import as_predictions
+from lightning_rdiv.methods.fuse import RDivFuse
+from lightning_rdiv.methods.rdiv import RDiv
+from lightning_rdiv.models.predictions import as_predictions
 from lightning_rdiv.notices import Minor
 from lightning_rdiv.readers.reading import split_sample
 from lightning_rdiv.results import Comparison
@@ -71,7 +73,7 @@ def _answer(posed: Posed, method: Method) -> tuple[Outcome, Assessment | None]:
         tested = method.test(posed.of_outputs)
         return Outcome(tested.statistics, typicality=tested.typicality), _assess(posed)
     outcome = method.test(posed.question)
-    return outcome, None if outcome.losses is None else _assess(posed)
+    return outcome, _assess(posed) if isinstance(method, RDiv | RDivFuse) else None
 
 
 def _assess(posed: Posed) -> Assessment | None:
@@ -123,7 +125,13 @@ def _result(
         about = "model"
     losses, p = _losses(posed, outcome), p_value(statistics)
     explanation = ModelExplanation(
-        question, outcome, merged, losses, p <= settings.alpha, assessment=assessment
+        question,
+        outcome,
+        merged,
+        losses,
+        p <= settings.alpha,
+        order=posed.order,
+        assessment=assessment,
     )
     reject = explanation.detected
     if reject and settings.min_size is not None:

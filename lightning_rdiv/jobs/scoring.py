@@ -14,9 +14,10 @@ from lightning_rdiv.errors import InputError
 from lightning_rdiv.hypotheses.base import Hypothesis
 from lightning_rdiv.models.adapting import as_model, only_predicts
 from lightning_rdiv.models.base import Inputs, Model, Outputs
-from lightning_rdiv.models.judging import MOST_CLASSES, Predictions, judge, require_finite
+from lightning_rdiv.models.judging import MOST_CLASSES, judge, require_finite
 from lightning_rdiv.models.loading import is_in_mlflow, load_model
 from lightning_rdiv.models.logged import logged_model
+from lightning_rdiv.models.predictions import Predictions
 from lightning_rdiv.readers.sample import name_key
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import derive, seeded

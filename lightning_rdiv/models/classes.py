@@ -31,17 +31,16 @@ def places(values: Sequence[Any], classes: Sequence[Any], respell: bool = True) 
     return found
 
 
-def distinct_classes(values: Sequence[Any]) -> list[Any]:
-    """One value for each class, in sorted order."""
-    classes: list[Any] = []
-    for value in values:
-        if not classes or places([value], classes)[0] < 0:
-            classes.append(int(value) if isinstance(value, float) and value.is_integer() else value)
-    numbers = [_number_or_text(value) for value in classes]
-    keys: list[Any] = (
-        numbers if all(isinstance(n, Decimal) for n in numbers) else [*map(str, classes)]
-    )
-    return [classes[place] for place in sorted(range(len(classes)), key=keys.__getitem__)]
+def unmatched(values: Sequence[Any], classes: Sequence[Any]) -> list[Any]:
+    return [values[place] for place in np.flatnonzero(places(values, classes) < 0)]
+
+
+def in_order(values: Sequence[Any]) -> list[Any]:
+    """Sorted as numbers if all are, and else as text. Gaps made 1 a float, and it is 1 again."""
+    classes = [int(v) if isinstance(v, float) and v.is_integer() else v for v in values]
+    numeric = all(isinstance(_number_or_text(value), Decimal) for value in classes)
+    key: Callable[[Any], Any] = _number_or_text if numeric else str
+    return sorted(classes, key=key)
 
 
 def _number_or_text(value: Any) -> Hashable:

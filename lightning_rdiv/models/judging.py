@@ -1,100 +1,19 @@
 """A model's outputs set against the labels: chances by class, decisions and losses."""
 
-from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from scipy.special import expit, softmax
 
+from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError, listing
-from lightning_rdiv.hypotheses.base import Scores
-from lightning_rdiv.hypotheses.predictor import MIN_PROBABILITY
 from lightning_rdiv.models.base import Model, Outputs
-from lightning_rdiv.models.classes import distinct_classes, places
+from lightning_rdiv.models.classes import in_order, places, unmatched
+from lightning_rdiv.models.predictions import Predictions
 from lightning_rdiv.notices import Minor
 
 MOST_CLASSES = 20  # Whole-number labels with more values than this are amounts.
-MOST_NAMED_CLASSES = 2000
-
-
-@dataclass(frozen=True)
-class Predictions:
-    """For classes, `predicted` and `labels` are places in `classes`. A missing label is NaN."""
-
-    predicted: np.ndarray  # (rows,)
-    labels: np.ndarray  # (rows,) floats
-    classes: list[Any] | None = None  # `None` for regression
-    chances: np.ndarray | None = None  # (rows, classes), if the model gives them
-    notices: list[str] = field(default_factory=list)
-
-    def __len__(self) -> int:
-        return len(self.labels)
-
-    @property
-    def labelled(self) -> np.ndarray:
-        return ~np.isnan(self.labels)
-
-    def take(self, rows: np.ndarray | slice) -> "Predictions":
-        chances = None if self.chances is None else self.chances[rows]
-        return replace(
-            self, predicted=self.predicted[rows], labels=self.labels[rows], chances=chances
-        )
-
-    def followed_by(self, other: "Predictions") -> "Predictions":
-        """Both must have been judged with the same classes."""
-        chances = (
-            None if self.chances is None else np.vstack([self.chances, np.asarray(other.chances)])
-        )
-        predicted, labels = (
-            np.append(self.predicted, other.predicted),
-            np.append(self.labels, other.labels),
-        )
-        return Predictions(predicted, labels, self.classes, chances)
-
-    @property
-    def chances_or_decisions(self) -> np.ndarray:
-        """`(rows, classes)`. A model that gives no chances is taken as certain."""
-        return (
-            np.eye(len(self.classes or ()))[self.predicted]
-            if self.chances is None
-            else self.chances
-        )
-
-    def as_scores(self, loss: str, device: torch.device) -> Scores:
-        """What the tests read. Every row must have a label."""
-        if self.classes is None:
-            parts = self.losses(loss), self.predicted[:, None], self.labels
-        else:
-            parts = self.losses(loss), self.chances_or_decisions, self.labels.astype(np.int64)
-        return Scores(*(torch.tensor(part, device=device) for part in parts))
-
-    def loss_name(self, loss: str = "auto") -> str:
-        allowed = ("squared", "absolute") if self.classes is None else ("log", "error")
-        if loss not in ("auto", *allowed):
-            task = "regression" if self.classes is None else "classification"
-            raise InputError(f"For {task} the loss is {allowed[0]} or {allowed[1]}, not {loss}.")
-        if loss != "auto":
-            return loss
-        return "error" if self.classes is not None and self.chances is None else allowed[0]
-
-    def losses(self, loss: str = "auto") -> np.ndarray:
-        """One for each row; NaN where it has no label."""
-        losses = self.losses_if(np.arange(len(self)), np.nan_to_num(self.labels), loss)
-        return np.where(self.labelled, losses, np.nan)
-
-    def losses_if(self, rows: np.ndarray, labels: np.ndarray, loss: str = "auto") -> np.ndarray:
-        """The losses of some rows, were these their labels."""
-        loss, predicted = self.loss_name(loss), self.predicted[rows]
-        if self.classes is None:
-            return np.abs(predicted - labels) if loss == "absolute" else (predicted - labels) ** 2
-        if loss == "error":
-            return (predicted != labels).astype(float)
-        hit = (
-            predicted == labels if self.chances is None else self.chances[rows, labels.astype(int)]
-        )
-        return -np.log(np.maximum(hit, MIN_PROBABILITY))
 
 
 def judge(
@@ -103,64 +22,52 @@ def judge(
     """Raises `InputError` for a class that the model does not know, unless `loss` is `error`."""
     require_finite(model, outputs)
     codes, distinct = pd.factorize(labels)
-    values = distinct.tolist()
+    target = f"The target {labels.name!r}"
     task = model.task or (_guess_task(model, outputs, distinct) if task == "auto" else task)
     if task == "regression":
-        return Predictions(
-            _amounts(model, outputs), _numbers(labels, f"The target {labels.name!r}")
-        )
-    if len(values) > MOST_NAMED_CLASSES and model.classes is None and outputs.either.shape[1] == 1:
-        raise InputError(
-            f"The target {labels.name!r} has {len(values):,} values: too many classes."
-        )
+        return Predictions(_amounts(model, outputs), _numbers(labels, target))
+    limits.require_within(target, len(distinct), limits.MAX_CLASSES, "classes")
 
-    notices: list[str] = []
-    chances = None if outputs.scores is None else _chances(model, outputs.scores, notices)
-    decisions = outputs.decisions
-    if chances is None and decisions is None:
-        decisions = outputs.either[:, 0]
-    if chances is None:
-        classes = _decided_classes(model, pd.unique(decisions).tolist(), values, notices)
-    else:
-        classes = _scored_classes(model, chances.shape[1], outputs.names, values, notices)
-        if len(classes) == 2 and model.classes is None and outputs.names:
-            ordered = distinct_classes(classes)
-            classes, chances = ordered, chances[:, places(ordered, classes)]
-
-    if decisions is None:
-        predicted = np.asarray(chances).argmax(1)
-    else:
-        predicted = _decided(model, decisions, classes)
-    if strange := [
-        value for value, place in zip(values, places(values, classes), strict=True) if place < 0
-    ]:
-        sentence = (
-            f"{model.subject} knows the classes {listing(classes)}, "
-            f"but not {listing(strange)} in {labels.name!r}."
-        )
-        if len(strange) == len(values):
-            raise InputError(f"{sentence} Give the labels as the model does.")
-        if loss != "error":
-            raise InputError(
-                f"{sentence} Mend the labels, or count those rows as mistakes with loss=error."
-            )
-        notices.append(f"{sentence} Those rows count as mistakes.")
+    values, notices = distinct.tolist(), list[str]()
+    classes, chances, predicted = _classified(model, outputs, values, notices)
+    if strange := unmatched(values, classes):
+        notices.append(_unknown_classes(model, classes, strange, len(strange) < len(values), loss))
         classes = [*classes, *strange]
         chances = None if chances is None else np.pad(chances, [(0, 0), (0, len(strange))])
     label_places = np.append(places(values, classes), np.nan)[codes]
     return Predictions(predicted, label_places, classes, chances, notices)
 
 
-def as_predictions(scores: Scores, classes: np.ndarray | None) -> Predictions | None:
-    """Those of a hypothesis, if it predicts."""
-    if scores.predictions is None or scores.targets is None:
-        return None
-    outputs, labels = (part.double().cpu().numpy() for part in (scores.predictions, scores.targets))
-    if scores.targets.is_floating_point():
-        return Predictions(outputs[:, 0], labels)
-    names = list(range(outputs.shape[1])) if classes is None else classes.tolist()
-    hard = np.isin(outputs, (0, 1)).all()
-    return Predictions(outputs.argmax(1), labels, names, None if hard else outputs)
+def _classified(
+    model: Model, outputs: Outputs, labels: list[Any], notices: list[str]
+) -> tuple[list[Any], np.ndarray | None, np.ndarray]:
+    """The classes, each row's chances of them if there are any, and the place of its decision."""
+    chances = None if outputs.scores is None else _chances(model, outputs.scores, notices)
+    decisions = outputs.decisions
+    if chances is None:
+        decisions = outputs.either[:, 0] if decisions is None else decisions
+        classes = _decided_classes(model, pd.unique(decisions).tolist(), labels, notices)
+        return classes, None, _decided(model, decisions, classes)
+    classes = _scored_classes(model, chances.shape[1], outputs.names, labels, notices)
+    if outputs.names:  # The order of the columns must not decide which class is the positive one.
+        ordered = in_order(classes)
+        classes, chances = ordered, chances[:, places(ordered, classes)]
+    predicted = chances.argmax(1) if decisions is None else _decided(model, decisions, classes)
+    return classes, chances, predicted
+
+
+def _unknown_classes(
+    model: Model, classes: list[Any], strange: list[Any], some_known: bool, loss: str
+) -> str:
+    sentence = (
+        f"{model.subject} knows the classes {listing(classes)}, but not {listing(strange)} "
+        "among the labels."
+    )
+    if not some_known:
+        raise InputError(f"{sentence} Give the labels as the model does.")
+    if loss != "error":
+        raise InputError(f"{sentence} Mend them, or count those rows as mistakes with loss=error.")
+    return f"{sentence} Those rows count as mistakes."
 
 
 def require_finite(model: Model, outputs: Outputs) -> None:
@@ -187,12 +94,11 @@ def _guess_task(model: Model, outputs: Outputs, labels: pd.Index) -> str:
     if (said % 1 == 0).all():
         few = len(labels) <= MOST_CLASSES and (given.dropna() % 1 == 0).all()
         return "classification" if few else "regression"
-    binary = given.isin([0, 1]).all() or (len(labels) == 2 and said.between(0, 1).all())
-    mostly_text = given.isna().mean() > 0.5
-    three_classes = (
-        len(labels) <= MOST_CLASSES and (given % 1 == 0).all() and said.between(0, 1).all()
-    )
-    return "classification" if binary or mostly_text or three_classes else "regression"
+    few_whole = len(labels) <= MOST_CLASSES and (given % 1 == 0).all()
+    # With more than two classes, one column of chances is a mistake that must not pass as amounts.
+    chances = said.between(0, 1).all() and (few_whole or len(labels) == 2)
+    classes = chances or given.isin([0, 1]).all() or given.isna().mean() > 0.5
+    return "classification" if classes else "regression"
 
 
 def _amounts(model: Model, outputs: Outputs) -> np.ndarray:
@@ -240,12 +146,12 @@ def _scored_classes(
 ) -> list[Any]:
     """The class of each column of chances."""
     numbered = list(range(count))
-    all_numbered = (places(labels, numbered) >= 0).all()
+    all_numbered = not unmatched(labels, numbered)
     if model.classes is not None and len(model.classes) == count:
         # A torch module may name its classes and still be given their numbers.
         by_number = model.logits and all_numbered and (places(labels, model.classes) < 0).all()
         return numbered if by_number else model.classes
-    ordered = distinct_classes(labels)
+    ordered = in_order(labels)
     if names is not None and (places(labels, names) >= 0).any():
         found = places(names, ordered)
         return [
@@ -274,17 +180,15 @@ def _decided_classes(
     """The classes of a model that gives no chances."""
     if model.classes is not None:
         return model.classes
-    known = distinct_classes(labels)
-    strange = [
-        value for value, place in zip(decided, places(decided, known), strict=True) if place < 0
-    ]
-    classes = distinct_classes([*labels, *strange])
+    known = in_order(labels)
+    strange = unmatched(decided, known)
+    classes = in_order([*labels, *strange])
     if strange and labels:
         sentence = (
             f"{model.subject} predicts {listing(strange)}, "
             f"which is not among the labels {listing(known)}."
         )
-        binary = (places(classes, [0, 1]) >= 0).all()
+        binary = not unmatched(classes, [0, 1])
         if not binary and (len(known) == 2 or len(strange) == len(decided)):
             raise InputError(f"{sentence} Give both in the same way.")
         notices.append(sentence)

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cache
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -17,7 +18,7 @@ from threadpoolctl import threadpool_limits
 from lightning_rdiv import compare
 from lightning_rdiv.benchmarks.storage import data_dir
 from lightning_rdiv.explain.performance.assessment import Reference, Rows
-from lightning_rdiv.models.judging import Predictions
+from lightning_rdiv.models.predictions import Predictions
 
 Row = dict[str, Any]
 ALPHA = 0.05
@@ -216,8 +217,7 @@ def unlabelled_amounts(options: Row) -> Iterator[Row]:
     for trial in range(options.get("samples", 40)):
         rng = np.random.default_rng([options.get("seed", 0), trial])
         reference, new = Reference(amounts(rng, 5000)), amounts(rng, 5000, rng.uniform(-1, 1))
-        blank = replace(new, predictions=replace(new.predictions, labels=np.full(5000, np.nan)))
-        for name, entry in reference.assess(blank).metrics.items():
+        for name, entry in reference.assess(hidden(new)).metrics.items():
             truth = reference.assess(new).describe(name)["q"]
             errors = [abs(entry[side] / truth - 1) for side in "qp"]
             records.append((name, *errors, within(truth, entry["interval"])))
@@ -228,6 +228,32 @@ def unlabelled_amounts(options: Row) -> Iterator[Row]:
         .mean()
         .to_dict("records")
     )
+
+
+def some_labels(options: Row) -> Iterator[Row]:
+    """The accuracy of 2,000 rows, some with labels, on which the model is damaged or is not."""
+    for size, damage, share in product((1, 20), (0, DAMAGE), (0.03, 0.3)):
+        situation, records = Situation((2000, 2000), group_size=size), []
+        for trial in range(options.get("trials", 60)):
+            rng = np.random.default_rng([options.get("seed", 0), trial])
+            reference = Reference(situation.draw(rng, 2000, 0))
+            new = situation.draw(rng, 2000, damage, 2000)
+            truth = reference.assess(new).describe("accuracy")["q"]
+            entry = reference.assess(hidden(new, rng.random(2000) > share)).describe("accuracy")
+            records.append((abs(entry["q"] - truth), within(truth, entry["interval"])))
+        error, coverage = np.mean(records, 0)
+        yield {
+            "rows a group": size,
+            "relation": "changed" if damage else "the same",
+            "labelled": f"{share:.0%}",
+            "error": error,
+            "coverage": coverage,
+        }
+
+
+def hidden(rows: Rows, blank: Any = True) -> Rows:
+    labels = np.where(blank, np.nan, rows.predictions.labels)
+    return replace(rows, predictions=replace(rows.predictions, labels=labels))
 
 
 def flipped(table: pd.DataFrame, inside: np.ndarray) -> pd.DataFrame:
@@ -286,8 +312,7 @@ def costly(options: Row) -> Iterator[Row]:
     def blank(q: pd.DataFrame, rng: Generator) -> tuple[pd.DataFrame, list[str]]:
         name, harmless = str(rng.choice(["AGEP", "SCHL", "RELP", "DIS"])), ["ANC", "DEYE"]
         first_values = {
-            each: q[each].where(np.zeros(len(q), bool), q[each].mode()[0])
-            for each in [name, *harmless]
+            each: pd.Series(q[each].mode()[0], q.index, q[each].dtype) for each in [name, *harmless]
         }
         return q.assign(**first_values), [name]
 
@@ -323,7 +348,6 @@ def performance(options: Row) -> Iterator[Row]:
         scored(inputs(side), side[SCORE].to_numpy(), side[LABEL])
         for side in (table[:rows], table[rows:])
     )
-    blank = scored(q.table, table[SCORE][rows:].to_numpy(), np.nan)
 
     def seconds(work: Callable[[], object]) -> float:
         start = time.process_time()
@@ -337,7 +361,7 @@ def performance(options: Row) -> Iterator[Row]:
         "one LightGBM fit on both samples": fit,
         "metrics": seconds(lambda: reference.assess(q).metrics),
         "the estimate, with learning the reference": seconds(
-            lambda: reference.assess(blank).metrics
+            lambda: reference.assess(hidden(q)).metrics
         ),
         "causes": seconds(lambda: reference.assess(q).causes),
     }
@@ -351,6 +375,7 @@ ACCURACY = {
     "intervals": intervals,
     "unlabelled": unlabelled,
     "unlabelled-amounts": unlabelled_amounts,
+    "some-labels": some_labels,
     "causes": causes,
     "costly": costly,
 }

@@ -1,6 +1,7 @@
 """A model's metrics, the gate, estimates, causes and costly findings, as `compare` gives them."""
 
 import json
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -14,7 +15,7 @@ from support import assert_level, runs_of
 from lightning_rdiv import InputError, compare
 from lightning_rdiv.explain.performance.assessment import Reference, Rows
 from lightning_rdiv.explain.performance.metrics import Cases, metrics_of
-from lightning_rdiv.models.judging import Predictions
+from lightning_rdiv.models.predictions import Predictions
 
 
 def model(table):
@@ -188,6 +189,21 @@ def test_a_regressors_errors_are_estimated(rng):
     for name in ("mae", "rmse"):
         assert real[name]["q"] > 1.35 * real[name]["p"]
         assert estimates[name]["q"] == pytest.approx(real[name]["q"], rel=0.12)
+
+
+def test_an_estimate_for_many_classes(rng):
+    def side(sharpness):
+        chances = softmax(sharpness * rng.normal(size=(1500, 12)), 1)
+        labels = (chances.cumsum(1) < rng.random((1500, 1))).sum(1) * 1.0
+        return Predictions(chances.argmax(1), labels, list(range(12)), chances)
+
+    table, new = pd.DataFrame(index=range(1500)), side(2)
+    reference, blank = Reference(Rows(table, side(3))), replace(new, labels=new.labels * np.nan)
+    real, estimated = (reference.assess(Rows(table, each)).metrics for each in (new, blank))
+    for name in ("accuracy", "f1", "auc", "log_loss"):
+        low, high = estimated[name]["interval"]
+        assert low < real[name]["q"] < high
+        assert not low < real[name]["p"] < high
 
 
 def test_rows_unlike_any_in_the_reference_get_a_warning(rng):

@@ -16,7 +16,7 @@ from lightning_rdiv.explain.performance.metrics import (
     metrics_of,
     require_metric,
 )
-from lightning_rdiv.models.judging import Predictions
+from lightning_rdiv.models.predictions import Predictions
 from lightning_rdiv.runtime.seeding import stream
 from lightning_rdiv.stats.readings import Reading, lend_tails, spread, unit_count
 
@@ -76,6 +76,7 @@ class Assessment:
         enough = new.predictions.labelled.sum() >= LEAST_LABELS
         self.judged_by_labels = enough or not self.estimated
         self._units = unit_count(~self.in_q, self.groups), unit_count(self.in_q, self.groups)
+        self._pairs: dict[Metric, tuple[Reading | None, Reading | None]] = {}
         self._metrics = {**metrics_of(self.predictions), "loss": loss_metric(loss)}
 
     @cached_property
@@ -221,6 +222,11 @@ class Assessment:
         return metric.clip(plain.value + correction**3 / (correction**2 + DOUBT * variance))
 
     def _pair(self, metric: Metric) -> tuple[Reading | None, Reading | None]:
+        if metric not in self._pairs:
+            self._pairs[metric] = self._read_both(metric)
+        return self._pairs[metric]
+
+    def _read_both(self, metric: Metric) -> tuple[Reading | None, Reading | None]:
         p, q = self._read(metric, self._cases_of_p), self._read(metric, self._cases_of_q)
         # Without groups, a bounded metric knows how far one more row can move it.
         if p is None or q is None or (metric.loss is None and self.groups is None):

@@ -19,7 +19,7 @@ from lightning_rdiv.explain.performance.relation import (
     fit_relation,
     with_outputs,
 )
-from lightning_rdiv.models.judging import Predictions
+from lightning_rdiv.models.predictions import Predictions
 
 
 @dataclass(frozen=True)
@@ -112,6 +112,6 @@ def _mistakes(
 
 def _expected(possible: Possible, rows: np.ndarray, weights: np.ndarray | float = 1.0) -> Cases:
     shares = (possible.chances[rows] * weights).ravel()
-    return Cases(
-        rows.repeat(possible.labels.shape[1]), possible.labels[rows].ravel(), shares, shares
-    )
+    labels, kept = possible.labels[rows].ravel(), shares != 0
+    rows = rows.repeat(possible.labels.shape[1])
+    return Cases(rows[kept], labels[kept], shares[kept], shares[kept])

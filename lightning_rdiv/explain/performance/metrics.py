@@ -11,9 +11,10 @@ from functools import partial
 import numpy as np
 
 from lightning_rdiv.errors import InputError, listing
-from lightning_rdiv.models.judging import Predictions
+from lightning_rdiv.models.predictions import Predictions
 
 CALIBRATION_BINS = 10
+MOST_RANKED_CLASSES = 100  # AUC sorts the rows once for each class.
 NOTHING = 1e-9  # A total weight below this is rounding.
 
 
@@ -57,13 +58,20 @@ class Metric:
 def metrics_of(predictions: Predictions) -> dict[str, Metric]:
     if predictions.classes is None:
         return REGRESSION
-    return OF_DECISIONS if predictions.chances is None else OF_DECISIONS | OF_CHANCES
+    if predictions.chances is None:
+        return OF_DECISIONS
+    metrics = OF_DECISIONS | OF_CHANCES
+    if len(predictions.classes) > MOST_RANKED_CLASSES:
+        del metrics["auc"]
+    return metrics
 
 
 def require_metric(name: str, predictions: Predictions) -> None:
     known = metrics_of(predictions)
     if name not in known:
-        gives = "numbers" if predictions.classes is None else "classes"
+        gives = (
+            "numbers" if predictions.classes is None else f"{len(predictions.classes):,} classes"
+        )
         chances = " with no chances" if known is OF_DECISIONS and name in OF_CHANCES else ""
         raise InputError(
             f"The model predicts {gives}{chances}, so it has no {name}. "
@@ -118,28 +126,33 @@ def hit_rate(predictions: Predictions, cases: Cases, by_label: float) -> Measure
 
 def auc(predictions: Predictions, cases: Cases) -> Measured | None:
     """With more than two classes, the mean of each against the rest."""
-    count = len(predictions.classes or ())
-    each = (
-        _class_auc(predictions, cases, place) for place in ([1] if count == 2 else range(count))
-    )
-    value, slopes, step, defined = 0.0, np.zeros(len(cases.rows)), 0.0, 0
-    for one in filter(None, each):
-        value, slopes, defined = value + one.value, slopes + one.slopes, defined + 1
-        step = max(step, one.steps[0])
-    if not defined:
+    rows, row_of = np.unique(cases.rows, return_inverse=True)
+    chances, totals = np.asarray(predictions.chances)[rows], np.bincount(row_of, cases.weights)
+    values, rarest = [], np.inf
+    by_row, by_case = np.zeros(len(rows)), np.zeros(len(row_of))
+    for place in [1] if chances.shape[1] == 2 else range(chances.shape[1]):
+        inside = np.flatnonzero(cases.labels == place)
+        members = np.bincount(row_of[inside], cases.weights[inside], len(rows))
+        fewer = min(members.sum(), totals.sum() - members.sum())
+        if fewer > NOTHING:
+            value, as_member, as_other = _ranking(chances[:, place], members, totals - members)
+            values.append(value)
+            by_row += as_other
+            by_case[inside] += (as_member - as_other)[row_of[inside]]
+            rarest = min(rarest, fewer)
+    if not values:
         return None
-    value /= defined
-    # The unseen row of the rarer kind is ranked at random.
-    steps = (max(value - 0.5, 0) * step / defined, max(0.5 - value, 0) * step / defined)
-    return Measured(value, slopes / defined, steps)
+    value, slopes = float(np.mean(values)), (by_row[row_of] + by_case) / len(values)
+    # The unseen row of the rarest kind is ranked at random.
+    step = (value - 0.5) / rarest / len(values)
+    return Measured(value, slopes, (max(step, 0), max(-step, 0)))
 
 
-def _class_auc(predictions: Predictions, cases: Cases, place: int) -> Measured | None:
-    inside = cases.labels == place
-    members, others = cases.weights * inside, cases.weights * ~inside
-    if min(members.sum(), others.sum()) <= NOTHING:
-        return None
-    ranks = np.unique(np.asarray(predictions.chances)[:, place], return_inverse=True)[1][cases.rows]
+def _ranking(
+    scores: np.ndarray, members: np.ndarray, others: np.ndarray
+) -> tuple[float, np.ndarray, np.ndarray]:
+    """The chance that a member outranks another row, and its slopes in both kinds of weight."""
+    ranks = np.unique(scores, return_inverse=True)[1]
 
     def share_below(weights: np.ndarray) -> np.ndarray:
         tied = np.bincount(ranks, weights)
@@ -147,9 +160,7 @@ def _class_auc(predictions: Predictions, cases: Cases, place: int) -> Measured |
 
     beaten, beating = share_below(others), 1 - share_below(members)
     value = float(members @ beaten / members.sum())
-    slopes = np.where(inside, (beaten - value) / members.sum(), (beating - value) / others.sum())
-    step = 1 / min(members.sum(), others.sum())
-    return Measured(value, slopes, (step, step))
+    return value, (beaten - value) / members.sum(), (beating - value) / others.sum()
 
 
 def calibration(predictions: Predictions, cases: Cases) -> Measured:

@@ -7,9 +7,10 @@ import numpy as np
 from scipy.special import logit
 
 from lightning_rdiv.explain.performance.learning import Learner
-from lightning_rdiv.models.judging import Predictions
+from lightning_rdiv.models.predictions import Predictions
 
 SUREST = 1e-6
+MOST_MISTAKES = 6  # that are considered for a row
 
 
 @dataclass(frozen=True)
@@ -82,10 +83,17 @@ class Classes:
             others = rows.chances + SUREST
             others[everyone, watched] = 0
             chances = (chances + _shares(others)) / 2
-        chances *= 1 - chance[:, None]
-        chances[everyone, watched] = chance
-        drawn = (chances.cumsum(1)[:, :-1] < rng.random((len(rows), 1))).sum(1)
-        return Possible(np.broadcast_to(np.arange(chances.shape[1]), chances.shape), chances, drawn)
+        if chances.shape[1] <= MOST_MISTAKES:
+            labels = np.broadcast_to(np.arange(chances.shape[1]), chances.shape)
+        else:  # Of many possible mistakes, an even sample stands for all.
+            levels = (np.arange(MOST_MISTAKES)[:, None] + rng.random(len(rows))) / MOST_MISTAKES
+            labels = np.column_stack([_quantile(chances, level) for level in levels])
+            chances = np.full(labels.shape, 1 / MOST_MISTAKES)
+        labels = np.column_stack([watched, labels])
+        chances = np.column_stack([chance, (1 - chance[:, None]) * chances])
+        return Possible(
+            labels, chances, labels[everyone, _quantile(chances, rng.random(len(rows)))]
+        )
 
 
 @dataclass(frozen=True)
@@ -120,6 +128,11 @@ def _claimed(rows: Predictions) -> np.ndarray:
     if rows.chances is None:
         return np.where(rows.predicted == _watched(rows), 2.0, -2.0)
     return logit(rows.chances[np.arange(len(rows)), _watched(rows)].clip(SUREST, 1 - SUREST))
+
+
+def _quantile(chances: np.ndarray, levels: np.ndarray) -> np.ndarray:
+    """For each row, the column at which its chances add up to its level."""
+    return (chances.cumsum(1)[:, :-1] < levels[:, None]).sum(1)
 
 
 def _shares(weights: np.ndarray) -> np.ndarray:
