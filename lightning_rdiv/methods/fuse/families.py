@@ -20,6 +20,7 @@ from lightning_rdiv.methods.views.mixtures import mixture_views
 from lightning_rdiv.methods.views.neighbours import neighbourhood_views
 from lightning_rdiv.methods.views.pairs import curved_pair_views, pair_views
 from lightning_rdiv.methods.views.residuals import residual_views
+from lightning_rdiv.methods.views.topics import topic_view
 from lightning_rdiv.schema.roles import Role
 
 MAX_SEGMENTED = 128
@@ -78,8 +79,23 @@ def _kernel_views(m: Material) -> Views:
 def _block_neighbourhoods(m: Material) -> Views:
     views: Views = {}
     for column, block in m.blocks(Role.VECTOR, Role.PICTURE).items():
-        views |= _prefixed(column, neighbourhood_views(m.data.x[:, block.content], m.deals))
+        x = m.data.x[:, block.content]
+        own = neighbourhood_views(x, m.deals) | {"one topic": topic_view(x, m.deals)}
+        views |= _prefixed(column, own)
     return views
+
+
+def _text_views(m: Material) -> Views:
+    views: Views = {}
+    for column, texts in m.texts.items():
+        views |= _prefixed(column, texts.views())
+    return views
+
+
+def _texts_suit(m: Material) -> float:
+    """Beside other columns, all the texts weigh about as much as the rest. Alone, far more."""
+    others = len(m.data.layout.columns) - len(m.texts)
+    return (1 if others else 12) / len(m.texts) if m.texts else 0
 
 
 def _texture_views(m: Material) -> Views:
@@ -127,6 +143,15 @@ MIXTURES = {
     "covariances": 1.0,
 }
 KERNELS = {"kernel": 2.0, "kernel, whitened": 2.0, "local density": 1.5}
+TEXTS = {
+    "one topic": 14.0,
+    "many topics": 2.0,
+    "one word": 2.0,
+    "many words": 1.0,
+    "content": 2.0,
+    "style": 6.0,
+    "length": 3.0,
+}
 RESIDUALS = {
     "bias": 1.5,
     "confidence": 1.0,
@@ -172,9 +197,10 @@ DATA_VIEWS = (
     Entry(
         "neighbours",
         _block_neighbourhoods,
-        {"one clump": 1.0, "many neighbourhoods": 6.0},
+        {"one clump": 1.0, "many neighbourhoods": 3.0, "one topic": 16.0},
         lambda m: len(m.data) >= 100,
     ),
+    Entry("texts", _text_views, TEXTS, _texts_suit),
     Entry("textures", _texture_views, COLUMNS),
 )
 MODEL_VIEWS = (

@@ -14,6 +14,7 @@ from lightning_rdiv.methods.views.columns import Columns, NamedColumns
 from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.methods.views.pairs import pair_gaps
 from lightning_rdiv.methods.views.segments import Segments
+from lightning_rdiv.methods.views.texts import text_columns
 from lightning_rdiv.schema.roles import Role
 from lightning_rdiv.stats.transforms import narrowed
 
@@ -25,12 +26,15 @@ SEGMENTED_ROWS = 400
 class Material:
     def __init__(self, question: Question) -> None:
         self.question, self.data, self.deals = question, question.data, question.deals
+        self.texts = text_columns(self.data, self.deals)
+        if question.about == "data":  # Texts have views of their own.
+            self.data = self.data.with_brief_texts()
         table = self.data.table if question.has_columns else None
         self.table = pd.DataFrame() if table is None else table
 
     @cached_property
     def fit(self) -> Fit:
-        return self.question.fit()
+        return self.question.fit(None if self.data is self.question.data else self.data)
 
     @cached_property
     def columns(self) -> Columns:
@@ -51,7 +55,7 @@ class Material:
 
     @cached_property
     def named_columns(self) -> NamedColumns:
-        return NamedColumns(self.data, self.columns, self.categories)
+        return NamedColumns(self.data, self.columns, self.categories, self.texts)
 
     @cached_property
     def segments(self) -> Segments:

@@ -11,6 +11,7 @@ from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.methods.views.base import BATCH, Views
 from lightning_rdiv.methods.views.categories import Categories
 from lightning_rdiv.methods.views.gaps import Gaps
+from lightning_rdiv.methods.views.texts import Texts, text_columns
 from lightning_rdiv.stats.deals import Deals
 from lightning_rdiv.stats.pvalues import max_t_in_batches
 from lightning_rdiv.stats.transforms import RANK_ROWS, normal_scores
@@ -87,8 +88,14 @@ class Columns:
 class NamedColumns:
     """A z² for each of the user's columns, which depends on it alone. The label is one of them."""
 
-    def __init__(self, data: MergedDataModule, columns: Columns, categories: Categories) -> None:
-        self.columns, self.categories = columns, categories
+    def __init__(
+        self,
+        data: MergedDataModule,
+        columns: Columns,
+        categories: Categories,
+        texts: dict[str, Texts],
+    ) -> None:
+        self.columns, self.categories, self.texts = columns, categories, texts
         self.names, owners = list(data.layout.columns), list(data.layout.column_of)
         owners += [self.names.index(name) for name in categories.names]
         self.label = None
@@ -108,6 +115,8 @@ class NamedColumns:
         features = torch.cat(parts)
         statistics = features.new_zeros(len(self.names), len(deals))
         statistics.scatter_reduce_(0, self.owners.expand_as(features), features, "amax")
+        for name, texts in self.texts.items():
+            statistics[self.names.index(name)] = texts.score(deals)
         if self.label is not None:
             statistics[-1] = self.label(deals).amax(0)
         return statistics
@@ -122,7 +131,8 @@ class NamedColumns:
 
 def column_p_values(data: MergedDataModule, deals: Deals) -> dict[str, float]:
     columns = Columns(data.x, data.layout.n_numeric, deals)
-    return NamedColumns(data, columns, Categories(data.table, deals)).p_values()
+    categories, texts = Categories(data.table, deals), text_columns(data, deals)
+    return NamedColumns(data, columns, categories, texts).p_values()
 
 
 def _log_spacings(x: Tensor) -> Tensor:
