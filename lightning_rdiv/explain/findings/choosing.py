@@ -60,14 +60,10 @@ def _next(leads: Leads, left: Remaining, alpha: float) -> Candidate | None:
     # A fault also upsets the columns that are predicted from it, but not their own values.
     columns = (each for each in candidates if each.kind != "share")
     best = max(columns, key=lambda each: each.priority + each.visible)
-    for each in candidates:
-        # A segment that grows also changes the mix of one of its columns given the other, but less.
-        if (
-            each.kind == "share"
-            and {*each.columns} == {*best.columns}
-            and each.visible > best.visible
-        ):
-            return each
+    # A segment that grows also changes the mix of one of its columns, given the other.
+    for share in (each for each in candidates if each.kind == "share"):
+        if {*share.columns} == {*best.columns} and share.visible > 0.9 * best.visible:
+            return share
     table = left.table.drop(columns=list(left.settled - {best.column}), errors="ignore")
     if best.looser is not None:
         return with_partner(best, table, left.in_q)
