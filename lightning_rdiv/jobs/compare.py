@@ -30,6 +30,7 @@ from lightning_rdiv.runtime.files import write_atomically
 from lightning_rdiv.settings import CompareSettings
 from lightning_rdiv.stats.gaps import gap_interval, gate_statistics, mean_gap
 from lightning_rdiv.stats.pvalues import p_value
+from lightning_rdiv.stats.readings import Reading
 
 
 def run_comparison(
@@ -101,6 +102,7 @@ def _gate(posed: Posed, assessment: Assessment | None) -> Outcome:
     """Is the metric, or else the risk, worse on the second sample by more than the tolerance?"""
     question, settings = posed.question, posed.question.settings
     losses = None if posed.of_outputs is not None else question.fit().scores.losses
+    worsening: Reading | None
     if assessment is not None:
         worsening = assessment.worsening(settings.metric or "loss")
     elif settings.metric is not None or losses is None:
@@ -141,7 +143,7 @@ def _result(
     typicality = outcome.typicality
     return Comparison(
         method=method["name"],
-        hypothesis=posed.hypothesis and posed.hypothesis["name"],
+        hypothesis=posed.hypothesis["name"] if posed.hypothesis else None,
         about=about,
         p_value=p,
         alpha=float(settings.alpha),
@@ -220,7 +222,7 @@ def _whose_model(posed: Posed) -> str:
 
 
 def _tested(posed: Posed) -> str:
-    predictions = posed.scored and posed.scored.predictions
+    predictions = posed.scored.predictions if posed.scored else None
     if posed.of_outputs is not None and posed.question.settings.tolerance is None:
         return "outputs"
     return "all" if predictions is None or predictions.labelled.all() else "labelled"

@@ -49,7 +49,7 @@ def pose_about_model(
     rows = _outputs_as_rows(outputs, merged) if outputs_only else merged
     rows = replace(rows, labels=merged.labels if labelled else None)
     classify = predictions is not None and predictions.classes is not None
-    data = encode(rows, order, settings, engine, classify)  # type: ignore[arg-type]
+    data = encode(rows, order, settings, engine, classify)
     in_q = torch.as_tensor(merged.side[order] == 1, device=engine.device)
     question = Question(data, in_q, Hypothesis(), settings, engine, outputs_only=outputs_only)
     posed = Posed(question, merged, order, {"name": name}, scored)

@@ -129,10 +129,11 @@ def _streamed_losses(
         return model.checked_risk((x, y.to(engine.device)) if isinstance(y, torch.Tensor) else x)
 
     with seeded(settings.seed, engine.device):
-        samples, losses = zip(streamed(p, "p", risk), streamed(q, "q", risk), strict=True)
-    if not np.isfinite(joined := np.concatenate(losses)[:, 0].astype(float)).all():
+        parts = streamed(p, "p", risk), streamed(q, "q", risk)
+    losses = np.concatenate([values[:, 0] for _, values in parts]).astype(float)
+    if not np.isfinite(losses).all():
         raise InputError(f"{type(own).__name__} gave a loss that is NaN or infinite.")
-    return list(samples), joined
+    return [sample for sample, _ in parts], losses
 
 
 def rows_to_test(merged: Merged, rows: np.ndarray, settings: CompareSettings) -> np.ndarray:

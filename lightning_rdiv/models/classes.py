@@ -23,7 +23,7 @@ def places(values: Sequence[Any], classes: Sequence[Any], respell: bool = True) 
     for key in [*keys, _spelling] if respell else keys:
         counts = Counter(map(key, classes))
         known = {key(each): i for i, each in enumerate(classes) if counts[key(each)] == 1}
-        for place in np.flatnonzero(found < 0):
+        for place in np.flatnonzero(found < 0).tolist():
             match = known.get(key(values[place]), -1)
             both_text = isinstance(values[place], str) and isinstance(classes[match], str)
             if key is not _number_or_text or not both_text:  # Codes "01" and "1" stay distinct.
@@ -32,7 +32,7 @@ def places(values: Sequence[Any], classes: Sequence[Any], respell: bool = True) 
 
 
 def unmatched(values: Sequence[Any], classes: Sequence[Any]) -> list[Any]:
-    return [values[place] for place in np.flatnonzero(places(values, classes) < 0)]
+    return [values[place] for place in np.flatnonzero(places(values, classes) < 0).tolist()]
 
 
 def in_order(values: Sequence[Any]) -> list[Any]:

@@ -68,7 +68,7 @@ def _default_store(uri: str) -> Iterator[None]:
     try:
         yield
     finally:
-        mlflow.set_tracking_uri(None)
+        mlflow.set_tracking_uri(None)  # type: ignore[arg-type]
 
 
 def _stores() -> list[str]:

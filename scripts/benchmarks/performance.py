@@ -327,8 +327,8 @@ def costly(options: Row) -> Iterator[Row]:
             rng = np.random.default_rng([options.get("seed", 0), trial])
             rows = later.sample(10_000, random_state=rng)
             q, names = fault(rows[5000:], rng)
-            sides = (side.drop(columns=["year", SCORE]) for side in (rows[:5000], q))
-            result = compare(*sides, hypothesis=model, trained=True, target=LABEL, permutations=199)
+            p, q = (side.drop(columns=["year", SCORE]) for side in (rows[:5000], q))
+            result = compare(p, q, hypothesis=model, trained=True, target=LABEL, permutations=199)
             found = [f["columns"] for f in result.details.costly if f["p_value"] <= ALPHA]
             first = set(found[0]) if found else set()
             outcomes.append(

@@ -70,8 +70,8 @@ def _cost_of_moving(old: pd.Series, new: pd.Series, losses: np.ndarray) -> float
     bins = pd.factorize(both, use_na_sentinel=False)[0]
     before, after = np.split(bins, [len(old)])
     # One average row more keeps a thin bin from speaking too loudly.
-    excess = np.bincount(before, losses - losses.mean(), bins.max() + 1)
-    excess /= np.bincount(before, minlength=len(excess)) + 1
+    totals = np.bincount(before, losses - losses.mean(), bins.max() + 1)
+    excess = totals / (np.bincount(before, minlength=len(totals)) + 1)
     return float(excess[after].mean() - excess[before].mean())
 
 

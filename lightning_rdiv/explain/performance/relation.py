@@ -52,9 +52,26 @@ def fit_relation(
     np.add.at(confusions, (reference.predicted, labels), 1)
     np.fill_diagonal(confusions, 0)
     happened = labels == _watched(reference)
-    return Classes(
-        Learner.fit(x, happened, half, categorical, rng, _claimed(reference)), confusions
-    )
+    watched = Learner.fit(x, happened, half, categorical, rng, _claimed(reference))
+    return Classes(watched, confusions, _trust_in_second_thoughts(reference, confusions))
+
+
+def _trust_in_second_thoughts(reference: Predictions, confusions: np.ndarray) -> float:
+    """How far the model's other chances, not its past mistakes, tell where a mistake goes."""
+    if reference.chances is None or len(confusions) == 2:
+        return 0.0
+    wrong = reference.take(reference.predicted != reference.labels)
+    labels = wrong.labels.astype(int)
+    thought = _second_thoughts(wrong)[np.arange(len(wrong)), labels]
+    # Each mistake is left out of the counts that predict it.
+    habit = (confusions[wrong.predicted, labels] - 1) / (confusions.sum(1)[wrong.predicted] - 1)
+    return max(np.linspace(1, 0, 21), key=lambda w: np.log(w * thought + (1 - w) * habit).sum())
+
+
+def _second_thoughts(rows: Predictions) -> np.ndarray:
+    others = rows.chances_or_decisions + SUREST
+    others[np.arange(len(rows)), rows.predicted] = 0
+    return _shares(others)
 
 
 def with_outputs(x: np.ndarray, predictions: Predictions) -> np.ndarray:
@@ -68,6 +85,7 @@ class Classes:
 
     watched: Learner
     confusions: np.ndarray  # (predicted, label) counts of the reference's mistakes
+    trust: float  # in the model's other chances, against those counts
 
     def held_out(self, reference: Predictions, rng: np.random.Generator) -> Possible:
         return self._spread(self.watched.held_out, reference, rng)
@@ -78,11 +96,8 @@ class Classes:
     def _spread(self, chance: np.ndarray, rows: Predictions, rng: np.random.Generator) -> Possible:
         watched, everyone = _watched(rows), np.arange(len(rows))
         chances = _shares(self.confusions[watched])
-        if rows.chances is not None and len(self.confusions) > 2:
-            # A mistake goes where the model's own second thoughts and its past mistakes point.
-            others = rows.chances + SUREST
-            others[everyone, watched] = 0
-            chances = (chances + _shares(others)) / 2
+        if self.trust:
+            chances += self.trust * (_second_thoughts(rows) - chances)
         if chances.shape[1] <= MOST_MISTAKES:
             labels = np.broadcast_to(np.arange(chances.shape[1]), chances.shape)
         else:  # Of many possible mistakes, an even sample stands for all.
