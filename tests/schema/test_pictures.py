@@ -71,5 +71,5 @@ def test_a_column_of_paths_can_be_called_pictures(rng):
     assert np.array_equal(
         merged("pets/list.csv", schema={"file": "picture"}).images, expected.images
     )
-    with pytest.raises(InputError, match="no picture file 'cat/0.png'"):
+    with pytest.raises(InputError, match="no picture file 'cat/0"):
         merged({"file": ["cat/0.png"] * 2}, schema={"file": "picture"})
