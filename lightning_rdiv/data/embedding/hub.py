@@ -96,18 +96,22 @@ class PictureModel(Pretrained):
 
 
 @contextmanager
-def _quiet(progress: bool) -> Iterator[None]:
+def _quiet(downloads_shown: bool) -> Iterator[None]:
+    from huggingface_hub import utils
     from transformers.utils import logging
+
+    def show(own: bool, downloads: bool) -> None:
+        (logging.enable_progress_bar if own else logging.disable_progress_bar)()
+        (utils.enable_progress_bars if downloads else utils.disable_progress_bars)()
 
     with _LOGGING, warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+        verbosity = logging.get_verbosity()
+        own, downloads = logging.is_progress_bar_enabled(), not utils.are_progress_bars_disabled()
         logging.set_verbosity(logging.CRITICAL)
-        if not progress:
-            logging.disable_progress_bar()
+        show(False, downloads and downloads_shown)
         try:
             yield
         finally:
             logging.set_verbosity(verbosity)
-            if bars:
-                logging.enable_progress_bar()
+            show(own, downloads)

@@ -17,7 +17,7 @@ from lightning_rdiv.data.embedding.hub import Pretrained
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.schema.roles import Role
 
-CPU_TOKENS, GPU_TOKENS = 1024, 32_768  # in one pass
+CPU_TOKENS, GPU_TOKENS = 512, 32_768  # in one pass
 DEFAULT_LENGTH = 512
 CHARACTERS_A_TOKEN = 64  # No more of a text can fit, so no more is tokenised.
 

@@ -94,6 +94,12 @@ class Bag:
         """In how many rows each term occurs."""
         return np.bincount(self.counts.indices, minlength=len(self.terms))
 
+    def head(self, rows: int) -> "Bag":
+        """The first rows, which have the first terms."""
+        counts = self.counts[:rows]
+        terms = int(counts.indices.max(initial=-1)) + 1
+        return Bag(self.terms[:terms], counts[:, :terms])
+
     def with_entries(self, values: np.ndarray) -> sparse.csr_array:
         entries = values.astype(np.float32), self.counts.indices, self.counts.indptr
         return sparse.csr_array(entries, self.counts.shape, copy=True)

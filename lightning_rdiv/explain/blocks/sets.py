@@ -36,10 +36,6 @@ class RowSet:
         return self.in_q == (self.gap > 0)
 
     @property
-    def more(self) -> str:
-        return "more" if self.gap > 0 else "fewer"
-
-    @property
     def in_rows(self) -> str:
         return in_rows(*self.shares)
 

@@ -9,7 +9,6 @@ from torch.nn import functional as F
 from lightning_rdiv.data.encoders.text import TextEncoder
 from lightning_rdiv.data.text.characters import UNSPACED, main_script, script_of
 from lightning_rdiv.data.text.style import SHARES, STYLE
-from lightning_rdiv.data.text.words import Bag
 from lightning_rdiv.explain.blocks.search import Account, Family
 from lightning_rdiv.explain.blocks.sets import RowSet, above, extremes, grown
 from lightning_rdiv.explain.changes import CLEAR, share_evidence
@@ -55,7 +54,7 @@ class TextChanges:
             self.measured.texts[: len(in_q)],
             self.measured.lengths[: len(in_q)],
         )
-        self.bag = Bag.of(self.texts)
+        self.bag = self.measured.bag.head(len(in_q))
         self.style = dict(zip(STYLE, encoder.describe(self.texts)[1].T, strict=True))
         content = data.x[: len(in_q), self.measured.block.content]
         self.vectors = F.normalize(content).cpu().numpy()
@@ -144,21 +143,12 @@ class TextChanges:
         return self._about(grown(seed, self.vectors, self.in_q, active))
 
     def word(self, feature: int, active: Mask) -> Account | None:
-        """A word mostly stands for a topic. If not, it may be a signature or a tag."""
-        if not len(self.measured.word_places):
+        places = self.measured.word_places
+        if not len(places) or places[feature] >= len(self.bag.terms):
             return None
-        word = self.measured.bag.terms[self.measured.word_places[feature]]
-        if word not in self.bag.terms:
-            return None
-        has = self.bag.counts[:, [self.bag.terms.index(word)]].toarray()[:, 0] > 0
-        exact = RowSet(has, self.in_q)
-        topic = grown(has.astype(np.float32), self.vectors, self.in_q, active)
-        if topic.evidence > exact.evidence:
-            return self._about(topic)
-        account = self._account(f'has the word "{word}"', exact, with_words=True)
-        if others := [entry for entry in account.words if entry["word"] != word]:
-            account.text += f", often with {_named(others)}"
-        return account
+        word = self.bag.terms[places[feature]]
+        seed = self._with(word).inside.astype(np.float32)
+        return self._about(grown(seed, self.vectors, self.in_q, active), word)
 
     def spelling(self, feature: int, active: Mask) -> Account:
         rows = above(self.style[STYLE[feature]], self.in_q, active, self._sign(feature))
@@ -179,7 +169,8 @@ class TextChanges:
         some, most = RowSet(values > 0, self.in_q), above(values, self.in_q, active, sign)
         if name in SHARES and most.evidence > 1.5 * some.evidence:
             before, after = shares_apart(*(values[side].mean() for side in (~self.in_q, self.in_q)))
-            text = f"has {most.more} {name}: {before} → {after} of its characters"
+            more = "more" if sign > 0 else "fewer"
+            text = f"has {more} {name}: {before} → {after} of its characters"
             return Account(text, abs(most.gap), examples=most.examples)
         account = self._account(HABITS.get(name, f"has {name}"), some)
         account.explained = some.inside if some.inside.mean() < 0.5 else ~some.inside
@@ -194,13 +185,24 @@ class TextChanges:
         words = self._typical_words(rows) if with_words else []
         return Account(f"{phrase} {rows.in_rows}", abs(rows.gap), rows.inside, rows.examples, words)
 
-    def _about(self, rows: RowSet) -> Account | None:
+    def _with(self, word: str) -> RowSet:
+        counts = self.bag.counts[:, [self.bag.terms.index(word)]]
+        return RowSet(counts.toarray()[:, 0] > 0, self.in_q)
+
+    def _about(self, rows: RowSet, word: str | None = None) -> Account | None:
+        """A topic, unless one word tells the change better, as a signature or a tag would."""
         if rows.gap < -WHOLESALE:  # What came is more to the point than what went.
             assert rows.strength is not None
             rows = RowSet(~rows.inside, self.in_q, -rows.strength)
         words = self._typical_words(rows)
-        if not words:
+        if not (words or word):
             return None
+        word = word or words[0]["word"]
+        if not words or self._with(word).evidence > 1.1 * rows.evidence:
+            account = self._account(f'has the word "{word}"', self._with(word), with_words=True)
+            if others := [entry for entry in account.words if entry["word"] != word]:
+                account.text += f", often with {_named(others)}"
+            return account
         account = self._account(f"is about {_named(words)}", rows)
         account.words = words
         if rows.gap > WHOLESALE and (faded := self._typical_words(RowSet(~rows.inside, self.in_q))):

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from lightning_rdiv.data.encoders.text import filled
 from lightning_rdiv.data.module import MergedDataModule
-from lightning_rdiv.data.text.words import Bag, Lexicon, term_weights
+from lightning_rdiv.data.text.words import Bag, sketch, term_weights
 from lightning_rdiv.methods.views.base import Views
 from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.methods.views.scans import TEMPER
@@ -18,7 +18,6 @@ from lightning_rdiv.methods.views.topics import (
     GAINS,
     GRAPH_ROWS,
     any_of,
-    centred_cosines,
     cosines,
     evidence,
     gaps_of_first,
@@ -29,6 +28,7 @@ from lightning_rdiv.stats.deals import Deals
 from lightning_rdiv.stats.transforms import normal_scores
 
 WORD_SHARE = 0.4  # of the likeness of two texts, beside an embedding
+SKETCH_WIDTH = 2048
 WORD_ROWS = 50_000
 WORDS = 1024
 MIN_TEXTS = 4  # that have a word or a length
@@ -80,10 +80,9 @@ class Texts:
     @cached_property
     def memberships(self) -> np.ndarray:
         """`(first rows, topics)`."""
-        texts = self.texts[:GRAPH_ROWS]
-        bag, lexicon = Bag.of(texts), Lexicon.of(texts)
-        terms, _ = term_weights(bag, lexicon.rarity(lexicon.elsewhere(bag, texts)))
-        likeness = centred_cosines(torch.from_numpy((terms @ terms.T).toarray()))
+        bag = self.bag.head(GRAPH_ROWS)
+        rarity = np.log((bag.counts.shape[0] + 2) / bag.frequencies[bag.counts.indices])
+        likeness = cosines(self.x.new_tensor(sketch(*term_weights(bag, rarity), SKETCH_WIDTH)))
         if self.block.embedded:
             likeness = cosines(self.x[:, self.block.content]).lerp_(likeness, WORD_SHARE)
         return topics_of(likeness)

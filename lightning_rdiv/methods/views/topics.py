@@ -20,17 +20,10 @@ GAINS = 0.8  # The share of a topic's weight that goes to its growing, since new
 
 
 def cosines(vectors: Tensor) -> Tensor:
-    """Among the first rows."""
+    """Among the first rows. Once they are centred, a row that is like all others is near none."""
     unit = F.normalize(vectors[:GRAPH_ROWS])
-    return centred_cosines(unit @ unit.T).cpu()
-
-
-def centred_cosines(products: Tensor) -> Tensor:
-    """From the rows' inner products. Once centred, a row that is like all others is near none."""
-    means = products.mean(0)
-    products.sub_(means).sub_(means[:, None]).add_(means.mean())
-    scales = products.diagonal().clamp_min(1e-9).rsqrt()
-    return products.mul_(scales).mul_(scales[:, None])
+    unit = F.normalize(unit - unit.mean(0), eps=1e-4)
+    return (unit @ unit.T).cpu()
 
 
 def topics_of(likeness: Tensor) -> np.ndarray:
