@@ -1,8 +1,10 @@
 import io
+import json
 
 import numpy as np
 import pytest
 import torch
+from support import runs_of
 
 from lightning_rdiv import InputError
 from lightning_rdiv.hypotheses import saving
@@ -53,3 +55,12 @@ def test_pictures_and_arrays(rng):
         np.testing.assert_allclose(saved.losses((p, labels)), losses, rtol=1e-3)
         chances = saved_model(saved, Engine()).outputs(p).scores
         np.testing.assert_allclose(-np.log(chances[np.arange(20), labels]), losses, rtol=1e-3)
+
+
+def test_it_is_stored_with_its_run_and_serves_as_a_model(rdiv, mlflow, sales):
+    words = ["compare", "a.csv", "b.csv", "--target=sold", "--json"]
+    first = rdiv(*words, "--save-hypothesis=fitted.ckpt", "hypothesis.epochs=2", "folds=0")
+    (run,) = runs_of(mlflow, "compare")
+    stored = mlflow.download_artifacts(run.info.run_id, "hypothesis.ckpt", ".")
+    again = rdiv(*words, f"--model={stored}", "loss=log", "tracking.enabled=false")
+    assert json.loads(again.out)["risk_q"] == pytest.approx(json.loads(first.out)["risk_q"], 1e-4)
