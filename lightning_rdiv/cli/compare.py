@@ -21,9 +21,8 @@ def main(arguments: Namespace) -> int:
     paths, settings = shared.read_arguments(arguments, CompareSettings)
     if len(paths) != (1 if settings.split_by else 2):
         raise InputError(f"Give two data sets, or one with --split-by COL. Got {len(paths)}.")
-    shared.check_outputs(
-        [arguments.report, settings.save_hypothesis], [*paths, settings.model, settings.schema]
-    )
+    saved = Path(settings.save_hypothesis).expanduser() if settings.save_hypothesis else None
+    shared.check_outputs([arguments.report, saved], [*paths, settings.model, settings.schema])
 
     with Recording(settings, "compare", paths) as run:
         # These load torch, so they wait until the cheap checks have passed.
@@ -39,8 +38,7 @@ def main(arguments: Namespace) -> int:
         if arguments.report:
             shared.save(arguments.report, result.to_html())
         if run.online:
-            files = _files(result, settings.save_hypothesis)
-            run.finish(result, settings, result.components, _numbers(result), files)
+            run.finish(result, settings, result.components, _numbers(result), _files(result, saved))
     return shared.SHIFT_FOUND if arguments.fail_on_shift and result.reject else 0
 
 
@@ -58,7 +56,7 @@ def _numbers(result: "Comparison") -> dict[str, Any]:
     return numbers
 
 
-def _files(result: "Comparison", hypothesis: str | None) -> dict[str, str | bytes]:
+def _files(result: "Comparison", hypothesis: Path | None) -> dict[str, str | bytes]:
     from lightning_rdiv.reports.canvas import to_png
     from lightning_rdiv.reports.result_figures import null_distribution
 
@@ -68,5 +66,5 @@ def _files(result: "Comparison", hypothesis: str | None) -> dict[str, str | byte
         "report.html": result.to_html(),
     }
     if hypothesis:
-        files["hypothesis.ckpt"] = Path(hypothesis).expanduser().read_bytes()
+        files["hypothesis.ckpt"] = hypothesis.read_bytes()
     return files
