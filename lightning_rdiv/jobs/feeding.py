@@ -77,7 +77,7 @@ class Feeder:
             inside = np.flatnonzero((moments >= first) & (moments <= last))
             described = {"name": "{}..{}".format(*dates), "until": last}
             sample, moments = sample.take(inside, described["name"]), moments[inside]
-        fitting = learning.fitting_rows(np.arange(len(sample)), sample.name, settings.seed)
+        fitting = learning.fitting_rows(len(sample), sample.name, settings.seed)
 
         window = settings.window or learning.default_window(moments)
         columns = self._columns(sample, moments, window, clock, notices)
@@ -156,16 +156,17 @@ class Feeder:
         roles = {**declared, **({} if settings.time is None else {settings.time: Role.DATE})}
         schema = {"columns": roles, "task": declared.task}
         merged = merge([sample], replace(settings, schema=schema), label_gaps=True)
-        notices += merged.notices
+        dates = tuple(f"Left out {name!r}:" for name in merged.schema.named(Role.DATE))
+        notices += [Minor(each) if each.startswith(dates) else each for each in merged.notices]
         columns = Columns.of(merged)
         pieces = _ledger(window, clock).cut(_arrivals(merged, moments))
         wanted = {name_key(name) for name in (*settings.keep, *declared)}
-        calendar = learning.calendar_columns(merged.inputs, list(pieces))
+        calendar = learning.calendar_columns(merged.inputs, pieces)
         if calendar := [name for name in calendar if name_key(name) not in wanted]:
             columns.roles |= dict.fromkeys(calendar, Role.DATE.value)
             columns.reasons |= dict.fromkeys(calendar, "a part of the date")
             notices.append(
-                f"Left out {listing(calendar)}, which only date a window. --keep keeps one."
+                f"Left out {listing(calendar)}: no more than a window's date. --keep keeps one."
             )
         return columns
 
@@ -193,8 +194,6 @@ class Feeder:
         watch, tallies = learning.begin_watch(rows.table, fitting, pieces, settings, alpha, [])
         state.watches[DATA] = watch
         state.notices += learning.notices_on_unit(watch, tallies, settings)
-        some = tallies[:: len(tallies) // 50 + 1]
-        state.reference["usual_size"] = float(np.quantile([watch.sizes(t)[0] for t in some], 0.9))
         if not labelled:
             return
         assert rows.labels is not None

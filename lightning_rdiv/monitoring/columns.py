@@ -103,7 +103,8 @@ class Columns:
             batch.blank[name] = np.asarray(pd.isna(values))
         merged.inputs = pd.DataFrame(inputs, pd.RangeIndex(len(sample)))
         merged.predictions = pd.DataFrame(logged) if logged else None
-        for name in sample.table.columns.difference(list(schema), sort=False):
+        known = set(schema) - set(schema.named(Role.AUTO))  # Those were empty in the reference.
+        for name in sample.table.columns.difference(list(known), sort=False):
             column = sample.table[name]
             batch.extra[name] = (column.notna() & (column.astype(str) != "")).to_numpy(bool)
         return batch

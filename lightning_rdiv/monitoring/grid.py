@@ -41,9 +41,7 @@ def fit_grid(table: pd.DataFrame, about: Collection[str] = ()) -> Cells:
     parts = np.pad(places[:, None], [(0, 0), (0, 2)], constant_values=NO_CONDITION)
     shares = np.concatenate([single.shares, np.zeros(len(edges)), deep.shares])
     grid = Cells(conditions, np.vstack([parts, deep.parts]), np.concatenate(weights), shares)
-    if about:
-        grid = grid.take(involving(grid, about))
-    return _compact(grid)
+    return narrowed(grid, involving(grid, about) if about else grid.depths > 0)
 
 
 def source_of(column: str) -> str:
@@ -56,8 +54,9 @@ def involving(grid: Cells, columns: Collection[str]) -> np.ndarray:
     return on_column[grid.parts].any(1)
 
 
-def _compact(grid: Cells) -> Cells:
-    """With each condition listed once, and only if a cell has it."""
+def narrowed(grid: Cells, cells: np.ndarray) -> Cells:
+    """Those of a mask, with each of their conditions listed once."""
+    grid = grid.take(cells)
     used = np.unique(grid.parts[grid.parts != NO_CONDITION])
     conditions = list(dict.fromkeys(grid.conditions[place] for place in used))
     places = {condition: place for place, condition in enumerate(conditions)}
@@ -74,8 +73,7 @@ def _edges(column: pd.Series) -> list[Condition]:
     if not len(ordered):
         return [missing]
     low, high = float(ordered[0]), float(ordered[-1])
-    step = np.diff(np.unique(ordered)).min() if low < high else max(abs(low), 1) * 1e-6
+    step = float(np.diff(np.unique(ordered)[:2])[0]) if low < high else max(abs(low), 1) * 1e-6
     tails = round_cuts(ordered, np.array([0.02, 0.98])) if low < high else []
-    below, above = (float(f"{end:.12g}") for end in (low - step / 2, high + step * 1e-6))
-    cuts = zip(("at most", "over") * 2, [below, max(above, high), *tails], strict=False)
+    cuts = zip(("at most", "over") * 2, [low - step / 2, high, *tails], strict=False)
     return [missing, *(Condition(name, relation, cut) for relation, cut in cuts)]  # type: ignore[arg-type]

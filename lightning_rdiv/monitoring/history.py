@@ -56,31 +56,36 @@ class History:
 
     def _begin(self, change: str, about: str, key: str, alarm: Alarm) -> None:
         start, onset = self.windows[key].start, self.windows[alarm.onset].start
-        if self._joins_the_latest(about, start, alarm):
-            known = self.episodes.pop()
-            episode = replace(
+        number = self._same_change(about, start, alarm)
+        if number is None:
+            number, sizes = len(self.episodes), (alarm.size, alarm.size_lower)
+            self.episodes.append(
+                Episode(start, onset, [about], *sizes, alarm.p_value, alarm.findings)
+            )
+        elif about not in (known := self.episodes[number]).about or about == COLUMNS:
+            self.episodes[number] = replace(
                 known,
                 about=list(dict.fromkeys([*known.about, about])),
                 size=max(known.size, alarm.size),
                 size_lower=max(known.size_lower, alarm.size_lower),
                 findings=[*known.findings, *alarm.findings],
             )
-        else:
-            sizes = alarm.size, alarm.size_lower
-            episode = Episode(start, onset, [about], *sizes, alarm.p_value, alarm.findings)
-        self.lasting[change] = len(self.episodes)
-        self.episodes.append(episode)
+        if self.episodes[number].open:
+            self.lasting[change] = number
 
-    def _joins_the_latest(self, about: str, start: Start, alarm: Alarm) -> bool:
+    def _same_change(self, about: str, start: Start, alarm: Alarm) -> int | None:
         """One change can show in the inputs and in the labels, or in several columns at once."""
-        if not self.episodes or not (latest := self.episodes[-1]).open:
-            return False
-        if latest.alarm == start:
-            return True
-        if about in latest.about or COLUMNS in (about, *latest.about):
-            return False
-        keys = {window.start: int(key) for key, window in self.windows.items()}
-        return keys[latest.onset] - 2 <= int(alarm.onset) <= keys[latest.alarm] + 1
+        numbers = {window.start: int(key) for key, window in self.windows.items()}
+        for place, known in reversed(list(enumerate(self.episodes))):
+            if known.alarm == start and known.open:
+                return place
+            if about == COLUMNS or known.about[0] in (about, COLUMNS) or known.accepted:
+                continue
+            together = numbers[known.onset] - 2 <= int(alarm.onset) <= numbers[known.alarm] + 1
+            columns = {name for finding in known.findings for name in finding["columns"]}
+            if together and (known.open or columns.intersection(alarm.findings[0]["columns"])):
+                return place
+        return None
 
     def _end(self, change: str, key: str) -> None:
         number = self.lasting.pop(change, None)

@@ -1,11 +1,14 @@
 """What a monitor learns from its reference."""
 
+from collections.abc import Iterable
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.monitoring.clock import season_of, window_numbers
-from lightning_rdiv.monitoring.grid import fit_grid
+from lightning_rdiv.monitoring.grid import fit_grid, narrowed
 from lightning_rdiv.monitoring.ledger import Piece
 from lightning_rdiv.monitoring.levels import RECENT, Level, Tally
 from lightning_rdiv.monitoring.unit import windows_differ
@@ -33,18 +36,18 @@ def default_window(moments: pd.DatetimeIndex | None) -> str:
     return "1M"
 
 
-def calendar_columns(table: pd.DataFrame, pieces: list[Piece]) -> list[str]:
+def calendar_columns(table: pd.DataFrame, pieces: Iterable[Piece]) -> list[str]:
     """Columns such as `month` that only say which window a row is in. They would always alarm."""
     names = [name for name in table if words_of(name).rpartition(" ")[2] in CALENDAR]
-    steady = [table[names].iloc[piece.rows].nunique() <= 1 for piece in pieces if names]
+    steady = [table[names].iloc[piece.rows].nunique() <= 1 for piece in (pieces if names else ())]
     return [name for name in names if np.mean([each[name] for each in steady]) >= 0.6]
 
 
-def fitting_rows(rows: np.ndarray, name: str, seed: int) -> np.ndarray:
+def fitting_rows(rows: int, name: str, seed: int) -> np.ndarray:
     """The rows that cells are cut from. They are never counted, so the cells are fixed ones."""
-    if len(rows) < LEAST_ROWS:
-        raise InputError(f"{name} has {len(rows)} rows, and a reference needs {LEAST_ROWS}.")
-    count = min(int(FIT_SHARE * len(rows)), MOST_FIT_ROWS)
+    if rows < LEAST_ROWS:
+        raise InputError(f"{name} has {rows} rows, and a reference needs {LEAST_ROWS}.")
+    count = min(int(FIT_SHARE * rows), MOST_FIT_ROWS)
     return np.sort(stream(seed, "fitting").permutation(rows)[:count])
 
 
@@ -71,6 +74,10 @@ def begin_watch(
         by_windows = windows_differ(level, simple.masks(counted.iloc[:: len(counted) // 4096 + 1]))
     else:
         by_windows = settings.unit != "rows"
+    if by_windows:  # Dealing windows costs time for each cell, and gains little from deep ones.
+        shallow = grid.depths < 3
+        tallies = [replace(tally, counts=tally.counts[shallow]) for tally in tallies]
+        grid, level = narrowed(grid, shallow), Level(tallies)
     options = {"horizon": int(settings.horizon), "min_size": settings.min_size or 0.0}
     return Watch.begin(grid, level, by_windows, alpha=alpha, seed=settings.seed, **options), tallies
 

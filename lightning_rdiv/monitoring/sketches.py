@@ -56,6 +56,7 @@ class Describer:
     levels: dict[str, list[str]]  # of each column of categories
     encoder: dict[str, Any] | None  # of texts, vectors and pictures
     sketches: dict[str, Sketch]
+    rounded: list[str]  # columns of numbers that lose nothing by it
 
     @classmethod
     def fit(cls, merged: Merged, rng: np.random.Generator) -> "Describer":
@@ -64,19 +65,24 @@ class Describer:
             for name, column in _plain(merged).items()
             if column.dtype == "category"
         }
+        numbers = _plain(merged).drop(columns=list(levels))
+        reach = numbers.max() - numbers.min()
+        rounded = list(numbers.columns[(reach > 1e-3 * numbers.abs().max()) | (reach == 0)])
         blocks = _blocks(merged)
         encoder = TableEncoder().fit(blocks).state() if blocks.all_blocks else None
-        describer = cls({n: own[:MOST_LEVELS] for n, own in levels.items()}, encoder, {})
+        describer = cls({n: own[:MOST_LEVELS] for n, own in levels.items()}, encoder, {}, rounded)
         for name, (content, _) in describer._features(merged).items():
             describer.sketches[name] = Sketch.fit(content, _examples(merged, name), rng)
         return describer
 
     def table(self, merged: Merged) -> pd.DataFrame:
-        columns: dict[str, Any] = {}
+        columns: dict[Any, Any] = {}
         for name, column in _plain(merged).items():
-            known = self.levels.get(str(name))
-            numbers = None if known is not None else pd.to_numeric(column, errors="coerce")
-            columns[str(name)] = coded(column, known or []) if numbers is None else numbers
+            if name in self.levels:
+                columns[name] = coded(column, self.levels[name])
+            else:
+                numbers = pd.to_numeric(column, errors="coerce").to_numpy(float)
+                columns[name] = _rounded(numbers) if name in self.rounded else numbers
         for name, (content, style) in self._features(merged).items():
             aspects = self.sketches[name].columns(content) | style
             columns |= {f"{name}{ASPECT}{aspect}": values for aspect, values in aspects.items()}
@@ -101,6 +107,14 @@ def coded(column: pd.Series, levels: list[str]) -> pd.Categorical:
     found = places(values.tolist(), levels) if levels else np.full(len(values), -1)
     found = np.where(found < 0, len(levels), found)
     return pd.Categorical.from_codes(np.append(found, -1)[codes], pd.Index([*levels, UNKNOWN]))
+
+
+def _rounded(numbers: np.ndarray) -> np.ndarray:
+    """To six digits, so that a tie falls on one side of a cut as float32, float64 or text."""
+    with np.errstate(all="ignore"):
+        scale = 10 ** (5 - np.floor(np.log10(np.abs(numbers)))).clip(-22, 22)
+        rounded = np.rint(numbers.astype(np.float32) * scale) / scale
+    return np.where(np.isfinite(rounded) & (rounded != 0), rounded, numbers)
 
 
 def _is_one_vector(merged: Merged) -> bool:

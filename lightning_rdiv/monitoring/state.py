@@ -105,7 +105,7 @@ class State:
         window, watch = self.history.windows[key], self.watches[DATA]
         added = len(piece.rows) - (window.rows if piece.replaces else 0)
         self.history.change(key, rows=window.rows + added, late=window.late + added * late)
-        if not late:
+        if not late or not window.judged:
             self.history.enter_flaws(key, rows.flaws)
         elif rows.flaws:
             notices += [f"In late rows for {spelt(window.start)}: {t}" for t in rows.flaws.values()]

@@ -33,8 +33,7 @@ def timeline_of(state: State, known: int, notices: list[str]) -> Timeline:
         seed=int(settings["seed"]),
         schema=state.columns.schema,
         columns=list(dict.fromkeys(columns)),
-        reference=reference
-        | {"size": state.reference["usual_size"], "metric": performance and performance.usual},
+        reference=reference | {"metric": performance and performance.usual},
         metric=None if performance is None else performance.metric,
         notices=list(dict.fromkeys(notices)),
     )

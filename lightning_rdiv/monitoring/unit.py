@@ -5,7 +5,7 @@ from scipy.stats import chi2
 
 from lightning_rdiv.monitoring.levels import Level
 
-LEVEL = 0.04
+LEVEL = 0.02
 LEAST_EXPECTED = 8  # With fewer rows in a cell, chi-squared is a poor guide.
 
 

@@ -44,6 +44,12 @@ class Change:
     doubt: float = 0.0  # the log odds that it has gone back, as in a CUSUM
     doubted: int = 0  # for how many windows that has been above zero
 
+    @classmethod
+    def of(cls, episode: str, cell: int, before: float, after: float, score: float) -> "Change":
+        """An alarm waits for a high reading, and so overstates its change by some errors."""
+        kept = max(1 - NOISE / max(score, NOISE), 0.4)
+        return cls(episode, cell, [before, before + kept * (after - before)])
+
 
 @dataclass
 class Verdict:
@@ -116,7 +122,7 @@ class Watch:
     def observe(self, tally: Tally) -> Verdict:
         self.level = self.level.followed_by(tally)
         ended = self._end_changes(tally)
-        return replace(Verdict() if ended else self.judge(), ended=ended)
+        return replace(self.judge(), ended=ended)
 
     def judge(self) -> Verdict:
         """Tests the latest windows."""
@@ -143,7 +149,7 @@ class Watch:
         self.changed = Level([replace(tally, odd=False) for tally in span], self.normal.kept)
         if abs(gaps[1]) <= 2 * abs(gaps[0]):  # The open change has only grown a little, or shrunk.
             return verdict
-        self.changes.append(Change(span[-1].key, cells[0], gaps))
+        self.changes.append(Change.of(span[-1].key, cells[0], *gaps, contrast.scores[cells[0]]))
         size = max(np.abs(contrast.gap[[lower.argmax(), *cells] if lower.any() else cells]))
         findings = findings_of(self.grid, contrast, cells, p_values)
         alarm = Alarm(span[0].key, verdict.p_value, float(size), float(lower.max()), findings)
@@ -156,7 +162,7 @@ class Watch:
 
     def sizes(self, tally: Tally) -> tuple[float, dict[str, float]]:
         """The share of one window's rows that differ from the normal, in all and by column."""
-        contrast = Contrast.of(self.normal, [tally])
+        contrast = Contrast.of(self.normal, [tally], self.spread)
         by_cell = contrast.at_least(NOISE)
         columns = {name: float(by_cell[cells].max()) for name, cells in self._single_cells.items()}
         sizes = [*columns.values(), contrast.at_least(NOISE + 1).max()]
@@ -219,15 +225,29 @@ class Watch:
         sums = np.cumsum((weights * (shares - usual))[::-1])
         return int(np.argmax(sums**2 / np.cumsum(weights[::-1]))) + 1
 
+    def _lingers(self, change: Change, count: int) -> bool:
+        """If other cells are still as the episode had them, the best of those leads from now."""
+        earlier, since = self.level.split(count)
+        if not earlier.windows:
+            return False
+        then, now = (
+            Contrast.of(self.normal, span, self.spread) for span in (earlier.windows, since)
+        )
+        scores = np.minimum(then.scores, now.scores) * (then.gap * now.gap > 0)
+        if scores.max() < STEP_SCORE:
+            return False
+        cell = int(scores.argmax())
+        anew = Change.of(change.episode, cell, 0.0, float(now.gap[cell]), now.scores[cell])
+        self.changes[self.changes.index(change)] = anew
+        return True
+
     def _end_changes(self, tally: Tally) -> dict[str, str]:
         if self.changed is None:
             return {}
         contrast = Contrast.of(self.normal, [tally], self.spread)
         for change in self.changes:
             before, after = change.gaps
-            # An alarm overstates its change, as it waits for a high reading.
-            middle = before + 0.4 * (after - before)
-            odds = 0.8 * (after - before) * (middle - contrast.gap[change.cell])
+            odds = (after - before) * ((before + after) / 2 - contrast.gap[change.cell])
             odds /= contrast.error[change.cell] ** 2
             odds = min(odds, MOST_ODDS_A_WINDOW) if self.by_windows else odds
             change.doubt = max(change.doubt + float(odds), 0.0)
@@ -236,8 +256,11 @@ class Watch:
         if not over:
             return {}
         since = self.changed.windows[-max(change.doubted for change in over) :]
+        if len(over) == len(self.changes) and self._lingers(over[0], len(since)):
+            over = over[1:]
         self.changes = [change for change in self.changes if change.doubt < END_ODDS]
-        self.changed = Level(since, self.normal.kept) if self.changes else None
         if not self.changes:
-            self.normal = replace(self.normal.followed_by(tally), fresh=1)
+            self.changed, self.normal = None, replace(self.normal, fresh=0)
+            for window in since:
+                self.normal = self.normal.followed_by(window)
         return {change.episode: since[-min(change.doubted, len(since))].key for change in over}

@@ -17,8 +17,8 @@ LOOKS = 4
 SHRINKAGE = 4  # A pattern with this many times the median variance is halved.
 CLIP = 3  # No one window, however wild, can outweigh several that agree.
 SHARPNESS = 2
-ENOUGH_HITS = 5
-FIRST_DEALS, MOST_DEALS_AT_ONCE, MOST_DEALS = 32, 1024, 100_000
+ENOUGH_HITS = 4
+FIRST_DEALS, MOST_DEALS_AT_ONCE, MOST_DEALS = 32, 256, 100_000
 
 
 def window_evidence(level: Level, threshold: float, rng: np.random.Generator) -> Evidence:
@@ -28,9 +28,11 @@ def window_evidence(level: Level, threshold: float, rng: np.random.Generator) ->
     if not spans:
         return Evidence()
     residuals = _residuals(level.windows, seasons)
-    found = [
-        (_p_value(residuals, seasons, span, threshold / len(spans), rng), span) for span in spans
-    ]
+    found, share = [], threshold / len(spans)
+    for span in spans:
+        found.append((_p_value(residuals, seasons, span, share, rng), span))
+        if found[-1][0] <= share:
+            break
     p_value, span = min(found)
     sums = np.abs(residuals[-span:].sum(0))
     return Evidence(min(p_value * len(spans), 1.0), span, (sums / (sums.max() or 1)) ** 2)

@@ -21,7 +21,7 @@ def timeline_page(timeline: Timeline) -> str:
         {
             "number": number,
             "sentence": text.episode_sentence(timeline, episode),
-            "size": text.episode_size(episode),
+            "size": text.episode_size(timeline, episode),
             "episode": episode,
         }
         for number, episode in enumerate(timeline.episodes, 1)
@@ -38,7 +38,7 @@ def timeline_page(timeline: Timeline) -> str:
         hidden=sum(record.judged for record in timeline.records) - len(records),
         ticks=_ticks(records),
         marks=_marks(timeline, records),
-        sizes=_size_chart(records, timeline.reference["size"]),
+        sizes=_size_chart(records),
         metric=_metric_chart(records, timeline.reference["metric"]),
         columns=_column_map(timeline, records),
     )
@@ -75,15 +75,15 @@ def _height(value: float, axis: np.ndarray) -> float:
     return round(float(np.clip(100 * (value - axis[0]) / (axis[-1] - axis[0]), 0, 100)), 2)
 
 
-def _size_chart(records: list[Window], usual: float) -> dict[str, Any]:
-    axis = _axis(0, min(max([0.02, usual, *(record.size for record in records)]), 0.999))
+def _size_chart(records: list[Window]) -> dict[str, Any]:
+    axis = _axis(0, min(max([0.02, *(record.size for record in records)]), 0.999))
     bars = [
         (_height(r.size, axis), f"{spelt(r.start)}: {percent(r.size)} of {r.rows:,} rows")
         for r in records
     ]
     return {
         "bars": bars,
-        "usual": _height(usual, axis) if usual > 0.005 else None,
+        "usual": None,
         "ticks": [(_height(value, axis), f"{100 * value:g}%") for value in axis],
     }
 

@@ -20,7 +20,7 @@ def _lines(timeline: Timeline) -> Iterator[Line]:
         yield "Earlier", f"{len(episodes) - LISTED_EPISODES} more; see --report or --json."
     for episode in episodes[-LISTED_EPISODES:]:
         title = "New" if episode.alarm in timeline.new_alarms else "Known"
-        yield title, f"{episode_sentence(timeline, episode)} {episode_size(episode)}"
+        yield title, f"{episode_sentence(timeline, episode)} {episode_size(timeline, episode)}"
         for place, finding in enumerate(episode.findings[:LISTED_FINDINGS], 1):
             yield "", f"{place}. {finding['text']}"
     yield "Model", metric_sentence(timeline)
@@ -34,8 +34,19 @@ def episode_sentence(timeline: Timeline, episode: Episode) -> str:
     )
 
 
-def episode_size(episode: Episode) -> str:
-    return "" if episode.about == ["columns"] else size_sentence(episode.size, episode.size_lower)
+def episode_size(timeline: Timeline, episode: Episode) -> str:
+    """How much differs, and the metric from the onset to the alarm."""
+    if episode.about == ["columns"]:
+        return ""
+    size = size_sentence(episode.size, episode.size_lower)
+    starts = [record.start for record in timeline.records]
+    span = timeline.records[starts.index(episode.onset) : starts.index(episode.alarm) + 1]
+    readings = [record.reading for record in span if record.reading]
+    if timeline.metric is None or not readings:
+        return size
+    mean = sum(each.value * each.rows for each in readings) / sum(each.rows for each in readings)
+    known = "estimated " * any(each.estimated for each in readings)
+    return f"{size} The {known}{METRIC_TITLES[timeline.metric]} in those windows was {mean:.3g}."
 
 
 def metric_sentence(timeline: Timeline) -> str | None:
@@ -51,8 +62,8 @@ def metric_sentence(timeline: Timeline) -> str | None:
     worst = (max if lower_is_better else min)(readings, key=lambda start: readings[start].value)
     usual = timeline.reference["metric"]
     return (
-        f"{METRIC_TITLES[timeline.metric]}: {value([*readings][-1])} in the latest window"
-        f"{'' if usual is None else f', and {usual:.3g} in the reference'}. "
+        f"The {METRIC_TITLES[timeline.metric]} is {value([*readings][-1])} in the latest window"
+        f"{'' if usual is None else f', and was {usual:.3g} in the reference'}. "
         f"Its worst was {value(worst)}, in the window of {spelt(worst)}."
     )
 

@@ -80,7 +80,7 @@ class Timeline(Shown):
     seed: int
     schema: Schema
     columns: list[str]  # those that are watched
-    reference: dict[str, Any]  # its name, rows, windows, usual size and metric
+    reference: dict[str, Any]  # its name, rows, windows, time column and metric
     metric: str | None
     notices: list[str]
 
@@ -91,9 +91,8 @@ class Timeline(Shown):
 
     @property
     def leading(self) -> Episode | None:
-        """The largest change that still lasts; or else the latest one."""
-        lasting = [episode for episode in self.episodes if episode.open]
-        return max(lasting or self.episodes[-1:], key=lambda episode: episode.size, default=None)
+        """The largest change; of equals, the latest."""
+        return max(self.episodes[::-1], key=lambda episode: episode.size, default=None)
 
     @property
     def onset(self) -> Start | None:
@@ -117,13 +116,12 @@ class Timeline(Shown):
             unseen = f" Not looked at: {listing(sorted(left_out), 12)}." if left_out else ""
             promise = f"(alpha = {self.alpha:g} for every {self.horizon} windows)"
             return f"No alarm in {windows} {promise}.{unseen}" if judged else "No window yet."
-        count = len(self.episodes)
-        which = (
-            "The change" if count == 1 else "The largest open one" if episode.open else "The last"
-        )
+        story = f"began {self.when(episode.onset)} and {self.fate(episode)}"
+        if len(self.episodes) == 1:
+            return f"1 alarm in {windows}. The change {story}."
+        lasting = sum(episode.open for episode in self.episodes)
         return (
-            f"{count} alarm{'s' * (count > 1)} in {windows}. {which} began "
-            f"{self.when(episode.onset)} and {self.fate(episode)}."
+            f"{len(self.episodes)} alarms in {windows}, {lasting} open. The largest change {story}."
         )
 
     def fate(self, episode: Episode) -> str:
