@@ -34,6 +34,7 @@ def compare(
     min_size: float | None = None,
     prediction: Columns | None = None,
     metric: str | None = None,
+    positive: Any = None,
     save_hypothesis: str | os.PathLike[str] | None = None,
     task: str = CompareSettings.task,
     loss: str = CompareSettings.loss,
@@ -71,6 +72,8 @@ def compare(
         min_size: Reject only if more than this share of the rows surely differs.
         prediction: The column, or one for each class, that holds a model's logged outputs.
         metric: What `tolerance` is about, such as `accuracy` or `recall`.
+        positive: The class that precision, recall and F1 are about. `None` is the second of two
+            in sorted order, and averages over more.
         save_hypothesis: A file for the fitted hypothesis and its encoders; see `load_model`.
         task: `classification` or `regression`, if the labels' type misleads.
         loss: `log` or `error` for classes; `squared` or `absolute` for numbers.

@@ -8,6 +8,7 @@ import torch
 
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.explain.caveats import comparison_notices
+from lightning_rdiv.explain.performance import doubts
 from lightning_rdiv.explain.performance.assessment import Assessment, Reference, Rows
 from lightning_rdiv.explain.performance.explanation import ModelExplanation
 from lightning_rdiv.hypotheses import saving
@@ -15,11 +16,12 @@ from lightning_rdiv.hypotheses.fitting import fitted
 from lightning_rdiv.hypotheses.predictor import Predictor
 from lightning_rdiv.jobs.inputs import read_samples, rows_named
 from lightning_rdiv.jobs.own_model import pose_about_model
-from lightning_rdiv.jobs.question import Posed, choose_method, pose_with_origins
-from lightning_rdiv.jobs.scoring import stored_model, users_model, with_model_loaded
+from lightning_rdiv.jobs.question import Posed, choose_method, fixed_subject, pose_with_origins
+from lightning_rdiv.jobs.scoring import outputs_table, stored_model, users_model, with_model_loaded
 from lightning_rdiv.methods.base import Method, Outcome, Question
 from lightning_rdiv.methods.fuse import RDivFuse
 from lightning_rdiv.methods.rdiv import RDiv
+from lightning_rdiv.models.classes import zero_or_one
 from lightning_rdiv.models.predictions import as_predictions
 from lightning_rdiv.notices import Minor
 from lightning_rdiv.readers.reading import split_sample
@@ -54,7 +56,7 @@ def run_comparison(
             if settings.save_hypothesis:
                 _save_hypothesis(posed.question)
             outcome, assessment = _answer(posed, method)
-        return _result(posed, outcome, assessment, resolved)
+        return _result(posed, outcome, assessment, method, resolved)
 
 
 def _save_hypothesis(question: Question) -> None:
@@ -85,6 +87,7 @@ def _assess(posed: Posed) -> Assessment | None:
         predictions = posed.scored.predictions
     elif isinstance(question.hypothesis, Predictor):
         predictions = as_predictions(question.fit().scores, question.data.classes)
+        predictions = predictions and predictions.with_positive(settings.positive)
         loss, rows = question.hypothesis.loss, posed.order
     else:
         predictions = None
@@ -104,6 +107,7 @@ def _gate(posed: Posed, assessment: Assessment | None) -> Outcome:
     losses = None if posed.of_outputs is not None else question.fit().scores.losses
     worsening: Reading | None
     if assessment is not None:
+        _require_clear_classes(posed, assessment)
         worsening = assessment.worsening(settings.metric or "loss")
     elif settings.metric is not None or losses is None:
         raise InputError("A metric needs labels (--target), and a model that predicts them.")
@@ -117,15 +121,26 @@ def _gate(posed: Posed, assessment: Assessment | None) -> Outcome:
     return Outcome(torch.as_tensor(statistics), losses, typicality=losses)
 
 
+def _require_clear_classes(posed: Posed, assessment: Assessment) -> None:
+    """Nobody reads the notices of a gate that passes, so a doubtful guess stops it."""
+    settings, classes = posed.question.settings, assessment.predictions.classes or []
+    guessed = posed.scored and not (posed.scored.model.classes or zero_or_one(classes))
+    doubt = doubts.backwards(assessment) if guessed and settings.positive is None else None
+    if doubt := doubt or doubts.common_positive(assessment, settings.metric):
+        raise InputError(doubt)
+
+
 def _result(
-    posed: Posed, outcome: Outcome, assessment: Assessment | None, method: dict[str, Any]
+    posed: Posed,
+    outcome: Outcome,
+    assessment: Assessment | None,
+    method: Method,
+    resolved: dict[str, Any],
 ) -> Comparison:
     question, merged = posed.question, posed.merged
     settings, statistics = question.settings, outcome.statistics
-    about = "data" if posed.hypothesis is None else question.about
-    if posed.hypothesis is not None and method["name"] not in ("rdiv-fuse", "RDivFuse"):
-        about = "model"
-    losses, p = _losses(posed, outcome), p_value(statistics)
+    about = question.about if isinstance(method, RDivFuse) else fixed_subject(method)
+    scored, losses, p = posed.scored, _losses(posed, outcome), p_value(statistics)
     explanation = ModelExplanation(
         question,
         outcome,
@@ -134,6 +149,7 @@ def _result(
         p <= settings.alpha,
         order=posed.order,
         assessment=assessment,
+        outputs=outputs_table(scored.outputs) if scored and losses is None else None,
     )
     reject = explanation.detected
     if reject and settings.min_size is not None:
@@ -142,7 +158,7 @@ def _result(
     classified = question.data.classes is not None
     typicality = outcome.typicality
     return Comparison(
-        method=method["name"],
+        method=resolved["name"],
         hypothesis=posed.hypothesis["name"] if posed.hypothesis else None,
         about=about,
         p_value=p,
@@ -163,13 +179,14 @@ def _result(
         views=outcome.views,
         notices=[
             *merged.notices,
-            *_notices_on_model(posed, assessment),
+            *posed.notices,
+            *_notices_on_model(posed, assessment, reject),
             *comparison_notices(merged, posed.order, classified, explanation.detected),
-            *_notices_on_settings(posed, method["name"]),
+            *_notices_on_settings(posed, resolved["name"]),
             *question.engine.notices,
         ],
         curves=question.engine.curves,
-        components={"method": method, "hypothesis": posed.hypothesis},
+        components={"method": resolved, "hypothesis": posed.hypothesis},
         **(_risks(posed, losses) if assessment is None else _assessed_risks(assessment)),
     )
 
@@ -196,13 +213,13 @@ def _risks(posed: Posed, losses: np.ndarray | None) -> dict[str, Any]:
 
 
 def _assessed_risks(assessment: Assessment) -> dict[str, Any]:
-    risk, classes = assessment.describe("loss"), assessment.predictions.classes or []
+    risk, said = assessment.describe("loss"), assessment.predictions
     return {
         "risk_p": risk["p"],
         "risk_q": risk["q"],
         "gap_interval": risk["change_interval"] and tuple(risk["change_interval"]),
         "loss": assessment.loss,
-        "positive": str(classes[1]) if len(classes) == 2 else None,
+        "positive": None if said.positive is None else str((said.classes or [])[said.positive]),
         "estimated": assessment.estimated,
     }
 
@@ -228,13 +245,19 @@ def _tested(posed: Posed) -> str:
     return "all" if predictions is None or predictions.labelled.all() else "labelled"
 
 
-def _notices_on_model(posed: Posed, assessment: Assessment | None) -> list[str]:
+def _notices_on_model(posed: Posed, assessment: Assessment | None, reject: bool) -> list[str]:
     scored = posed.scored
     if scored is None or scored.model.task == "density":
         return []
     if scored.predictions is None or assessment is None:
         return ["With no labels, only the model's outputs can be compared. --target names them."]
-    notices = [*scored.predictions.notices, *assessment.notices]
+    settings = posed.question.settings
+    passed = settings.tolerance is not None and not reject
+    warnings = [
+        doubts.backwards(assessment),
+        doubts.unwatched_falls(assessment, settings.metric) if passed else None,
+    ]
+    notices = [*filter(None, warnings), *scored.predictions.notices, *assessment.notices]
     if blank := int((~scored.predictions.labelled[posed.merged.spans[0]]).sum()):
         notices.append(f"The metrics leave out {blank:,} rows of the first sample with no label.")
     return notices
@@ -246,7 +269,7 @@ def _notices_on_settings(posed: Posed, method: str) -> list[str]:
         notices.append(
             "The p-value holds only if the model was not trained on rows of either sample."
         )
-    elif settings.tolerance is not None:
+    elif settings.tolerance is not None or hasattr(settings.hypothesis, "n_features_in_"):
         notices.append(
             "The model was fitted here, on both samples together, so this says nothing of one "
             "that you have trained. For that, give --model (trained=True) or --prediction."

@@ -9,7 +9,8 @@ import torch
 
 from lightning_rdiv.data.module import MergedDataModule
 from lightning_rdiv.errors import InputError
-from lightning_rdiv.explain.performance.assessment import LEAST_LABELS
+from lightning_rdiv.explain.performance.assessment import LEAST_LABELS, Rows
+from lightning_rdiv.explain.performance.doubts import labelled_by_choice
 from lightning_rdiv.hypotheses.base import Hypothesis, Scores
 from lightning_rdiv.hypotheses.fitting import Fit
 from lightning_rdiv.hypotheses.gmm import GMM
@@ -19,9 +20,10 @@ from lightning_rdiv.jobs.scoring import Scored, outputs_on, outputs_table, score
 from lightning_rdiv.methods.base import Question
 from lightning_rdiv.models.base import Model, Outputs
 from lightning_rdiv.models.networks import batch_outputs
+from lightning_rdiv.models.predictions import Predictions
 from lightning_rdiv.models.streaming import streamed
 from lightning_rdiv.runtime.engine import Engine
-from lightning_rdiv.runtime.seeding import seeded
+from lightning_rdiv.runtime.seeding import seeded, stream
 from lightning_rdiv.schema.merged import Merged, TypedRows
 from lightning_rdiv.schema.merging import merge
 from lightning_rdiv.schema.roles import INPUTS, Column, Role, Schema
@@ -42,6 +44,9 @@ def pose_about_model(
         merged.schema.named(*INPUTS) or merged.images is not None
     )
     settings = replace(settings, hypothesis=None, about="model")
+    notices = [] if predictions is None else _chosen_labels(predictions, merged, settings)
+    if notices:
+        settings = replace(settings, tolerance=0.0)
 
     judged = _judged_rows(scored, merged, settings)
     order = rows_to_test(merged, np.arange(len(merged)) if judged is None else judged, settings)
@@ -52,7 +57,7 @@ def pose_about_model(
     data = encode(rows, order, settings, engine, classify)
     in_q = torch.as_tensor(merged.side[order] == 1, device=engine.device)
     question = Question(data, in_q, Hypothesis(), settings, engine, outputs_only=outputs_only)
-    posed = Posed(question, merged, order, {"name": name}, scored)
+    posed = Posed(question, merged, order, {"name": name}, scored, notices=notices)
     if judged is None:
         return replace(posed, of_outputs=_of_outputs(posed, outputs))
     if predictions is None:
@@ -78,6 +83,26 @@ def _read_and_predict(
         ]
     merged = merge([sample for sample, _ in parts], settings, label_gaps=True)
     return merged, Outputs(np.concatenate([outputs for _, outputs in parts]))
+
+
+def _chosen_labels(
+    predictions: Predictions, merged: Merged, settings: CompareSettings
+) -> list[str]:
+    """A notice if the exact test would take the choice of rows to label for a change."""
+    both, rng = Rows(merged.inputs, predictions, merged.groups), stream(settings.seed, "labels")
+    first, second = merged.samples
+    if labelled_by_choice(both.take(merged.side == 0), rng):
+        raise InputError(
+            f"The rows of {first.name} that have labels are unlike those that have none, so their "
+            "metrics do not stand for the whole. Narrow both samples to the kind of row that gets "
+            "a label, as with read.query."
+        )
+    if settings.tolerance is not None or not labelled_by_choice(both.take(merged.side == 1), rng):
+        return []
+    return [
+        f"The rows of {second.name} that have labels are unlike those that have none, so no exact "
+        "test applies. This one asks whether the loss, estimated over all rows, is higher."
+    ]
 
 
 def _judged_rows(scored: Scored, merged: Merged, settings: CompareSettings) -> np.ndarray | None:

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from copy import copy, deepcopy
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ class Posed:
     hypothesis: dict[str, Any] | None  # its resolved config, if the method uses one
     scored: Scored | None = None  # what the user's own model said
     of_outputs: Question | None = None  # asked instead, when labels are lacking
+    notices: list[str] = field(default_factory=list)
 
 
 def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
@@ -66,13 +67,18 @@ def choose_method(settings: CompareSettings) -> tuple[Method, dict[str, Any]]:
         )
     if settings.save_hypothesis and not method.uses_hypothesis:
         raise InputError(f"{resolved['name']} fits no hypothesis, so there is none to save.")
-    fixed = "model" if method.uses_hypothesis else "data"
+    fixed = fixed_subject(method)
     if settings.about not in (None, fixed) and not isinstance(method, RDivFuse):
         raise InputError(
             f"{resolved['name']} is always about the {fixed}. For about={settings.about}, use "
             "rdiv-fuse."
         )
     return config.build("method", "rdiv") if about_the_gap else (method, resolved)
+
+
+def fixed_subject(method: Method) -> str:
+    """What any method but the default is about."""
+    return "model" if method.uses_hypothesis else "data"
 
 
 def pose(

@@ -113,7 +113,8 @@ def score(model: Model, outputs: Outputs, merged: Merged, settings: CompareSetti
     if model.task == "density" or merged.labels is None or merged.labels.isna().all():
         require_finite(model, outputs)
         return Scored(model, outputs, None)
-    predictions = judge(model, outputs, merged.labels, _task(settings), settings.loss)
+    task = _task(settings)
+    predictions = judge(model, outputs, merged.labels, task, settings.loss, settings.positive)
     predictions.loss_name(settings.loss)
     return Scored(model, outputs, predictions)
 

@@ -31,6 +31,16 @@ def places(values: Sequence[Any], classes: Sequence[Any], respell: bool = True) 
     return found
 
 
+def place_of(name: str, classes: Sequence[Any]) -> int:
+    """Of a class as the user typed it, or -1."""
+    return int(places([name], classes)[0])
+
+
+def zero_or_one(classes: Sequence[Any]) -> bool:
+    """Whether they are 0 and 1, or false and true, in any spelling."""
+    return not unmatched(classes, [0, 1])
+
+
 def unmatched(values: Sequence[Any], classes: Sequence[Any]) -> list[Any]:
     return [values[place] for place in np.flatnonzero(places(values, classes) < 0).tolist()]
 

@@ -9,7 +9,7 @@ from scipy.special import expit, softmax
 from lightning_rdiv import limits
 from lightning_rdiv.errors import InputError, listing
 from lightning_rdiv.models.base import Model, Outputs
-from lightning_rdiv.models.classes import in_order, places, unmatched
+from lightning_rdiv.models.classes import in_order, place_of, places, unmatched, zero_or_one
 from lightning_rdiv.models.predictions import Predictions
 from lightning_rdiv.notices import Minor
 
@@ -17,7 +17,12 @@ MOST_CLASSES = 20  # Whole-number labels with more values than this are amounts.
 
 
 def judge(
-    model: Model, outputs: Outputs, labels: pd.Series, task: str = "auto", loss: str = "auto"
+    model: Model,
+    outputs: Outputs,
+    labels: pd.Series,
+    task: str = "auto",
+    loss: str = "auto",
+    positive: str | None = None,
 ) -> Predictions:
     """Raises `InputError` for a class that the model does not know, unless `loss` is `error`."""
     require_finite(model, outputs)
@@ -25,21 +30,23 @@ def judge(
     target = f"The target {labels.name!r}"
     task = model.task or (_guess_task(model, outputs, distinct) if task == "auto" else task)
     if task == "regression":
-        return Predictions(_amounts(model, outputs), _numbers(labels, target))
+        return Predictions(_amounts(model, outputs), _numbers(labels, target)).with_positive(
+            positive
+        )
     limits.require_within(target, len(distinct), limits.MAX_CLASSES, "classes")
 
     values, notices = distinct.tolist(), list[str]()
-    classes, chances, predicted = _classified(model, outputs, values, notices)
+    classes, chances, predicted = _classified(model, outputs, values, positive, notices)
     if strange := unmatched(values, classes):
         notices.append(_unknown_classes(model, classes, strange, len(strange) < len(values), loss))
         classes = [*classes, *strange]
         chances = None if chances is None else np.pad(chances, [(0, 0), (0, len(strange))])
     label_places = np.append(places(values, classes), np.nan)[codes]
-    return Predictions(predicted, label_places, classes, chances, notices)
+    return Predictions(predicted, label_places, classes, chances, notices).with_positive(positive)
 
 
 def _classified(
-    model: Model, outputs: Outputs, labels: list[Any], notices: list[str]
+    model: Model, outputs: Outputs, labels: list[Any], positive: str | None, notices: list[str]
 ) -> tuple[list[Any], np.ndarray | None, np.ndarray]:
     """The classes, each row's chances of them if there are any, and the place of its decision."""
     chances = None if outputs.scores is None else _chances(model, outputs.scores, notices)
@@ -48,12 +55,27 @@ def _classified(
         decisions = outputs.either[:, 0] if decisions is None else decisions
         classes = _decided_classes(model, pd.unique(decisions).tolist(), labels, notices)
         return classes, None, _decided(model, decisions, classes)
-    classes = _scored_classes(model, chances.shape[1], outputs.names, labels, notices)
+    ordered, lone = in_order(labels), outputs.either.shape[1] == 1
+    if lone and positive and not zero_or_one(ordered) and place_of(positive, ordered) == 0:
+        ordered.reverse()  # A lone score is the chance of the positive class.
+    classes = _scored_classes(model, chances.shape[1], outputs.names, ordered, notices)
     if outputs.names:  # The order of the columns must not decide which class is the positive one.
         ordered = in_order(classes)
         classes, chances = ordered, chances[:, places(ordered, classes)]
     predicted = chances.argmax(1) if decisions is None else _decided(model, decisions, classes)
+    if lone and decisions is not None:
+        _refuse_confidences(model, chances[:, 1], predicted)
     return classes, chances, predicted
+
+
+def _refuse_confidences(model: Model, scores: np.ndarray, predicted: np.ndarray) -> None:
+    """Some logs hold how sure the model was of its decision, whichever that was."""
+    first, second = scores[predicted == 0], scores[predicted == 1]
+    if len(first) and len(second) and scores.min() >= 0.5 and np.median(first) > second.min():
+        raise InputError(
+            f"The scores of {model.name} are at least 0.5 for either decision, like a confidence "
+            "in it. Give the chance of one class, or the decisions alone."
+        )
 
 
 def _unknown_classes(
@@ -144,33 +166,32 @@ def _chances(model: Model, scores: np.ndarray, notices: list[str]) -> np.ndarray
 def _scored_classes(
     model: Model, count: int, names: list[str] | None, labels: list[Any], notices: list[str]
 ) -> list[Any]:
-    """The class of each column of chances."""
+    """The class of each column of chances. `labels` are in the order to assume."""
     numbered = list(range(count))
     all_numbered = not unmatched(labels, numbered)
     if model.classes is not None and len(model.classes) == count:
         # A torch module may name its classes and still be given their numbers.
         by_number = model.logits and all_numbered and (places(labels, model.classes) < 0).all()
         return numbered if by_number else model.classes
-    ordered = in_order(labels)
     if names is not None and (places(labels, names) >= 0).any():
-        found = places(names, ordered)
+        found = places(names, labels)
         return [
-            name if place < 0 else ordered[place] for name, place in zip(names, found, strict=True)
+            name if place < 0 else labels[place] for name, place in zip(names, found, strict=True)
         ]
-    if len(ordered) == count and not all_numbered:
+    if len(labels) == count and not all_numbered:
         chances = (
-            f"that of {str(ordered[1])!r}"
+            f"that of {str(labels[1])!r}"
             if count == 2
-            else f"those of {listing(ordered)}, in that order"
+            else f"those of {listing(labels)}, in that order"
         )
         notices.append(Minor(f"The chances of {model.name} were taken as {chances}."))
-    if len(ordered) == count:
-        return ordered
+    if len(labels) == count:
+        return labels
     if (places(labels, numbered) >= 0).any():
         return numbered
     raise InputError(
         f"{model.subject} scores {count} classes, which do not match the labels "
-        f"{listing(ordered)}. Give a chance for each class, or number the labels 0 to {count - 1}."
+        f"{listing(labels)}. Give a chance for each class, or number the labels 0 to {count - 1}."
     )
 
 
@@ -188,8 +209,7 @@ def _decided_classes(
             f"{model.subject} predicts {listing(strange)}, "
             f"which is not among the labels {listing(known)}."
         )
-        binary = not unmatched(classes, [0, 1])
-        if not binary and (len(known) == 2 or len(strange) == len(decided)):
+        if not zero_or_one(classes) and (len(known) == 2 or len(strange) == len(decided)):
             raise InputError(f"{sentence} Give both in the same way.")
         notices.append(sentence)
     # A sample may happen to hold one of two classes alone.

@@ -6,9 +6,10 @@ from typing import Any
 import numpy as np
 import torch
 
-from lightning_rdiv.errors import InputError
+from lightning_rdiv.errors import InputError, listing
 from lightning_rdiv.hypotheses.base import Scores
 from lightning_rdiv.hypotheses.predictor import MIN_PROBABILITY
+from lightning_rdiv.models.classes import place_of
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Predictions:
     classes: list[Any] | None = None  # `None` for regression
     chances: np.ndarray | None = None  # (rows, classes), if the model gives them
     notices: list[str] = field(default_factory=list)
+    named_positive: int | None = None  # the place of the class that the user called positive
 
     def __len__(self) -> int:
         return len(self.labels)
@@ -27,6 +29,23 @@ class Predictions:
     @property
     def labelled(self) -> np.ndarray:
         return ~np.isnan(self.labels)
+
+    @property
+    def positive(self) -> int | None:
+        """The class that precision, recall and F1 are about. `None` averages them over all."""
+        by_default = 1 if len(self.classes or ()) == 2 else None
+        return by_default if self.named_positive is None else self.named_positive
+
+    def with_positive(self, name: str | None) -> "Predictions":
+        if name is None:
+            return self
+        if self.classes is None:
+            raise InputError("positive names a class, and this model predicts numbers.")
+        if (place := place_of(name, self.classes)) < 0:
+            raise InputError(
+                f"The positive class {name!r} is not among the classes {listing(self.classes)}."
+            )
+        return replace(self, named_positive=place)
 
     def take(self, rows: np.ndarray | slice) -> "Predictions":
         chances = None if self.chances is None else self.chances[rows]
@@ -43,7 +62,7 @@ class Predictions:
             np.append(self.predicted, other.predicted),
             np.append(self.labels, other.labels),
         )
-        return Predictions(predicted, labels, self.classes, chances)
+        return replace(self, predicted=predicted, labels=labels, chances=chances)
 
     @property
     def chances_or_decisions(self) -> np.ndarray:

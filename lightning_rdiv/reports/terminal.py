@@ -10,7 +10,6 @@ from lightning_rdiv.notices import by_weight
 from lightning_rdiv.reports.model_phrases import amount, cause_sentence, metric_sentence
 from lightning_rdiv.reports.phrases import size_sentence, what_was_read
 from lightning_rdiv.results import Comparison
-from lightning_rdiv.settings.compare import METRIC_TITLES
 
 WIDTH = 100
 LISTED_COLUMNS = 8
@@ -28,7 +27,7 @@ def _comparison_lines(result: Comparison) -> Iterator[Line]:
     yield "Cause", cause_sentence(result)
     yield "", result.support_warning if cause_sentence(result) else None
     others = [
-        f"{METRIC_TITLES[name]} {amount(entry['p'])} → {amount(entry['q'])}"
+        f"{result.metric_title(name)} {amount(entry['p'], name)} → {amount(entry['q'], name)}"
         for name, entry in result.metrics.items()
         if name != result.headline_metric
     ]

@@ -11,7 +11,7 @@ from lightning_rdiv.errors import listing
 from lightning_rdiv.results.details import Detail, Entries, settled
 from lightning_rdiv.results.inputs import FromData
 from lightning_rdiv.schema.merged import Merged
-from lightning_rdiv.settings.compare import METRIC_TITLES
+from lightning_rdiv.settings.compare import METRIC_TITLES, OF_ONE_CLASS
 
 TYPICAL_ROWS = 12
 
@@ -100,6 +100,8 @@ class Comparison(FromData):
             sentences.append(f"The test is about {scope.format(self.model)}.")
         if not self.reject and (left_out := self.source.left_out):
             sentences.append(f"Not looked at: {listing(left_out, 12)}.")
+        if not self.reject and self.estimated and not self.exact and self.support_warning:
+            sentences.append(self.support_warning)
         return " ".join(sentences)
 
     @property
@@ -111,9 +113,14 @@ class Comparison(FromData):
             return f"{'Difference' if self.reject else 'No difference'} detected"
         margin = f" by more than {self.tolerance:g}" if self.tolerance else ""
         opening = "The model is" if self.reject else "No evidence that the model is"
-        measure = "" if self.metric is None else f" in {METRIC_TITLES[self.metric]}"
+        measure = "" if self.metric is None else f" in {self.metric_title(self.metric)}"
         basis = ", by an estimate for its unlabelled rows" if self.estimated else ""
         return f"{opening} worse on the second sample{margin}{measure}{basis}"
+
+    def metric_title(self, name: str) -> str:
+        """With its class, as in `recall of 'fraud'`, unless that goes without saying."""
+        named = name in OF_ONE_CLASS and self.positive not in (None, "1", "True")
+        return METRIC_TITLES[name] + (f" of {self.positive!r}" if named else "")
 
     @property
     def headline_metric(self) -> str | None:

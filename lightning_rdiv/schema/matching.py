@@ -5,7 +5,7 @@ from collections.abc import Collection
 from dataclasses import replace
 
 from lightning_rdiv.errors import InputError, listing
-from lightning_rdiv.readers.sample import Sample, name_key
+from lightning_rdiv.readers.sample import Sample, find_column, name_key
 
 
 def match_columns(samples: list[Sample], optional: Collection[str]) -> list[Sample]:
@@ -28,6 +28,14 @@ def match_columns(samples: list[Sample], optional: Collection[str]) -> list[Samp
     if problems:
         raise InputError(" ".join(problems))
     return [first, *others]
+
+
+def require_predictions(samples: list[Sample], columns: Collection[str]) -> None:
+    """Unlike other columns, one of these that a sample lacks cannot be left out."""
+    for name in columns:
+        lacking = [each.name for each in samples if find_column(each.table, name) is None]
+        if 0 < len(lacking) < len(samples):
+            raise InputError(f"{lacking[0]} lacks the prediction column {name!r}.")
 
 
 def _require_alike(first: Sample, other: Sample) -> None:

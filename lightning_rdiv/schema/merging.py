@@ -15,7 +15,7 @@ from lightning_rdiv.schema.cells import Cells
 from lightning_rdiv.schema.declared import declared_roles, only_one, spelt_as_in
 from lightning_rdiv.schema.guessing import EMPTY, guess, guess_task
 from lightning_rdiv.schema.labels import as_groups, as_labels
-from lightning_rdiv.schema.matching import match_columns
+from lightning_rdiv.schema.matching import match_columns, require_predictions
 from lightning_rdiv.schema.merged import Merged
 from lightning_rdiv.schema.pictures import leave_out_beside, take_pictures
 from lightning_rdiv.schema.pooling import Pool
@@ -43,6 +43,7 @@ def merge(
         raise InputError(f"Only one of {samples[0].name} and {samples[-1].name} has labels.")
     samples, pictures, declared = take_pictures(samples, declared_roles(samples, settings))
     optional = declared.named(Role.IGNORE, Role.ID, Role.DATE, *([Role.TARGET] * label_gaps))
+    require_predictions(samples, declared.named(Role.PREDICTION))
     pool = Pool(match_columns(samples, optional), settings.read)
     declared = spelt_as_in(pool, declared)
     kept = {pool.find(name) for name in settings.keep if name not in pictures}

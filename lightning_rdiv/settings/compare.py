@@ -21,6 +21,7 @@ METRIC_TITLES = {
     "mae": "MAE",
     "rmse": "RMSE",
 }
+OF_ONE_CLASS = ("precision", "recall", "f1")
 
 
 @dataclass
@@ -38,6 +39,7 @@ class CompareSettings(DataSettings):
     )
     min_size: float | None = flag("X", "reject only if more than this share of rows differs", float)
     metric: str | None = flag("M", f"what --tolerance is about: {', '.join(METRIC_TITLES)}")
+    positive: str | None = flag("CLASS", "the class of precision, recall, F1 and a lone score")
     alpha: float = 0.05
     permutations: int = 999
     refit: bool = False
@@ -57,6 +59,8 @@ class CompareSettings(DataSettings):
         if self.metric is not None:
             require_choice("metric", self.metric, METRIC_TITLES)
             self.tolerance = self.tolerance or 0.0
+        if self.positive is not None:
+            self.positive = str(self.positive)  # Python callers may give 0 or True.
         if self.min_size is not None and not 0 <= self.min_size < 1:
             raise InputError(f"min_size is a share of the rows, from 0 to 1, not {self.min_size}.")
         if self.model is not None and self.hypothesis is not None:

@@ -1,6 +1,7 @@
 """A model's metrics, the gate, estimates, causes and costly findings, as `compare` gives them."""
 
 import json
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -15,6 +16,7 @@ from support import assert_level, runs_of
 from lightning_rdiv import InputError, compare
 from lightning_rdiv.explain.performance.assessment import Reference, Rows
 from lightning_rdiv.explain.performance.metrics import Cases, metrics_of
+from lightning_rdiv.explain.performance.segments import costly_segments
 from lightning_rdiv.models.predictions import Predictions
 
 
@@ -134,7 +136,9 @@ def test_a_fall_in_recall_fails_its_gate_though_accuracy_holds(rng):
         return pd.DataFrame({"score": chance * scale, "y": rng.random(3000) < chance})
 
     p, q = side(1), side(0.5)
-    assert not on_logs(p, q, metric="accuracy", tolerance=0.05).reject
+    passed = on_logs(p, q, metric="accuracy", tolerance=0.05)
+    assert not passed.reject
+    assert re.match("The tolerance is not about (recall|F1), which fell", passed.notices[0])
     result = on_logs(p, q, metric="recall", tolerance=0.05)
     assert result.verdict.startswith(
         "The model is worse on the second sample by more than 0.05 in recall"
@@ -144,6 +148,32 @@ def test_a_fall_in_recall_fails_its_gate_though_accuracy_holds(rng):
         on_logs(p, q[~q.y], metric="recall")
     with pytest.raises(InputError, match="has no auc"):
         on_logs(*(side.assign(score=side.score > 0.5) for side in (p, q)), metric="auc")
+
+
+@pytest.mark.parametrize("decisions", [False, True])
+def test_a_gate_does_not_guess_a_positive_class_that_sorts_first(decisions, rng):
+    def side(scale):
+        chance = expit(3 * rng.normal(size=2000) - 4)
+        score = np.where(chance * scale > 0.5, "fraud", "ok") if decisions else chance * scale
+        labels = np.where(rng.random(2000) < chance, "fraud", "ok")
+        return pd.DataFrame({"score": score, "y": labels})
+
+    p, q = side(1), side(0.6)
+    with pytest.raises(InputError, match=r"'fraud'.*--positive"):
+        on_logs(p, q, metric="recall")
+    result = on_logs(p, q, metric="recall", positive="fraud")
+    caught = q.score == "fraud" if decisions else q.score > 0.5
+    assert result.metrics["recall"]["q"] == pytest.approx(caught[q.y == "fraud"].mean())
+    assert result.verdict.startswith("The model is worse on the second sample in recall of 'fraud'")
+    with pytest.raises(InputError, match="'froud' is not among"):
+        on_logs(p, q, positive="froud")
+
+
+def test_one_of_many_classes_can_be_the_positive_one(rng):
+    table = pd.DataFrame(rng.integers(3, size=(200, 2)), columns=["score", "y"])
+    result = on_logs(table[:100], table[100:], metric="f1", positive=2)
+    expected = metrics.f1_score(table.y[100:] == 2, table.score[100:] == 2)
+    assert (result.positive, result.metrics["f1"]["q"]) == ("2", pytest.approx(expected))
 
 
 def test_a_model_that_we_fitted_says_so(rng):
@@ -179,6 +209,21 @@ def test_some_labels_reveal_a_changed_relation(rng):
     assert "on the rows that have labels" in result.verdict
 
 
+def test_labels_for_the_alerts_alone_raise_no_false_alarm(rng):
+    def alerts_checked(table):
+        return table.assign(y=table.y.where(table.score > 0.5))
+
+    p, q = log(rng), log(rng)
+    result = on_logs(p, alerts_checked(q))
+    assert (result.reject, result.exact) == (False, False)
+    assert on_logs(p, alerts_checked(q.assign(y=q.y * (q.sex == "f")))).reject
+    with pytest.raises(InputError, match="rows of p that have labels are unlike"):
+        on_logs(alerts_checked(p), alerts_checked(q), metric="accuracy")
+    assert on_logs(*(side.assign(y=side.y[::2]) for side in (p, q))).exact
+    reported = on_logs(p[p.x < 0], q[q.x < 0].replace({"y": {0: np.nan}}), tolerance=0)
+    assert any("If a blank stands for another class" in each for each in reported.notices)
+
+
 def test_a_regressors_errors_are_estimated(rng):
     def side(mean):
         x = rng.normal(mean, size=3000)
@@ -209,7 +254,10 @@ def test_an_estimate_for_many_classes(rng):
 def test_rows_unlike_any_in_the_reference_get_a_warning(rng):
     p, q = log(rng), log(rng).drop(columns="y")
     q.loc[:599, "region"] = "abroad"
-    warning = on_logs(p, q).support_warning
+    result = on_logs(p, q, tolerance=0.5)
+    warning = result.support_warning
+    assert not result.reject
+    assert warning in result.verdict
     assert warning.startswith("About 30%")
     assert "'region'" in warning
 
@@ -221,6 +269,7 @@ def test_with_no_labels_the_outputs_are_compared(rng):
     assert "the outputs of your function model" in harmless.verdict
     result = compare(p, q.assign(x=q.x + 0.6), hypothesis=model, permutations=99)
     assert (result.reject, result.metrics, result.columns[0]["column"]) == (True, {}, "x")
+    assert result.findings[0]["text"].startswith("The model's output is higher")
     with pytest.raises(InputError, match="needs labels"):
         compare(p, q, hypothesis=model, metric="recall")
 
@@ -251,6 +300,34 @@ def test_a_zeroed_column_is_named_before_a_harmless_change(rng):
     assert "now always 0" in first["text"]
 
 
+def test_a_rise_that_is_spread_evenly_has_no_segment(rng):
+    def segments():
+        table = pd.DataFrame(rng.normal(size=(800, 6))).add_prefix("x")
+        in_q = np.arange(800) >= 400
+        losses = rng.random(800) < np.where(in_q, 0.25, 0.1)
+        return costly_segments(table, losses * 1.0, in_q, None, rng, permutations=99)
+
+    assert sum(bool(segments()) for _ in range(12)) <= 3
+
+
+def test_the_rise_is_claimed_only_once(rng):
+    def side(north):
+        table = log(rng, 3000, north)
+        return table.assign(warmth=rng.normal(size=3000) - 6 * (table.region == "north"))
+
+    result = on_logs(side(0.1), side(0.4), tolerance=0)
+    costly = [each for each in result.findings if "cost" in each]
+    assert [each["overlaps"] for each in costly][:2] == [False, True]
+    assert sum("accounts for" in each["text"] for each in costly) == 1
+
+
+def test_a_harmless_shift_is_not_blamed_for_a_flip_beside_it(rng):
+    p, q = log(rng, 3000, 0), log(rng, 6000, 0)
+    q = q[q.x.abs() > 0.2]
+    q["y"] ^= (q.sex == "f") & (q.age > 60)
+    assert set(on_logs(p, q, tolerance=0).findings[0]["columns"]) == {"sex", "age"}
+
+
 def test_a_new_spelling_costs_what_it_really_does(rng):
     def by_plan(table):
         return np.where(table.plan == "pro", 0.9, 0.1)
@@ -260,6 +337,11 @@ def test_a_new_spelling_costs_what_it_really_does(rng):
     result = compare(p, q, hypothesis=by_plan, target="y", ignore="score", loss="error")
     assert result.risk_q == pytest.approx(q.y.mean())
     assert "'pro' is now spelt 'PRO'" in result.findings[0]["text"]
+
+
+def test_a_sample_without_the_prediction_column_is_named(rng):
+    with pytest.raises(InputError, match="q lacks the prediction column 'score'"):
+        on_logs(log(rng, 50), log(rng, 50).drop(columns="score"))
 
 
 def test_the_command_logs_metrics_and_causes(rng, rdiv, mlflow):

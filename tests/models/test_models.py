@@ -140,6 +140,7 @@ def test_logged_predictions_meet_their_labels(labels, columns):
         (["no", "yes", "yes"], {"said": ["no", "yes", "unsure"]}, "'unsure'"),
         (["cat", "dog", "fox"], {"p_cat": [0.1, 0.8, 0.3], "p_dog": [0.9, 0.2, 0.7]}, "'fox'"),
         ([0, 1, 1], {"score": [20.5, 90.1, 40.0]}, "run up to 90.1"),
+        ([0, 1, 1], {"score": [0.95, 0.9, 0.6], "said": [0, 1, 1]}, "like a confidence"),
         ([0, 1, 1], {"score": [0.2, np.nan, 0.4]}, "'score' is blank in 1 of 3 rows"),
     ],
 )

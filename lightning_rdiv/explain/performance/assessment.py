@@ -104,8 +104,14 @@ class Assessment:
             entry["interval"] = self._interval(q, entry["q"], metric.clip)
         if p and q:
             entry["change"] = entry["q"] - entry["p"]
-            entry["change_interval"] = self._interval(q - p, entry["change"])
+            entry["change_interval"] = self._interval(q - p, entry["change"], metric.clip_change)
         return entry | {"estimated": self.estimated}
+
+    def reference_interval(self, name: str) -> list[float] | None:
+        """A metric's interval on the reference, which takes no estimate."""
+        metric = self._metrics[name]
+        p = self._read(metric, self._cases_of_p)
+        return p and self._interval(p, metric.clip(p.value), metric.clip)
 
     def worsening(self, name: str) -> Reading:
         """How much worse a metric, or the `loss`, is on the new rows."""
@@ -138,8 +144,8 @@ class Assessment:
                 found[name] = {
                     "inputs": inputs,
                     "relation": relation,
-                    "inputs_interval": self._interval(expected - p, inputs),
-                    "relation_interval": self._interval(q - expected, relation),
+                    "inputs_interval": self._interval(expected - p, inputs, metric.clip_change),
+                    "relation_interval": self._interval(q - expected, relation, metric.clip_change),
                 }
         return found
 
@@ -171,7 +177,19 @@ class Assessment:
                 "label depends on the inputs as it did in the first. A change in that relation "
                 "cannot be seen without labels."
             )
-        return [notice, *filter(None, [self.support_warning])]
+        return [notice, *filter(None, [self._one_class_warning(), self.support_warning])]
+
+    def _one_class_warning(self) -> str | None:
+        """Logs of frauds or complaints hold a label only where one was reported."""
+        old, new = self.reference.rows.predictions, self.new.predictions
+        given = np.unique(new.labels[new.labelled])
+        lone = self.judged_by_labels and len(given) == 1
+        if new.classes is None or not lone or np.mean(old.labels == given[0]) > 0.5:
+            return None
+        return (
+            f"Every label in the second sample is {str(new.classes[int(given[0])])!r}. If a blank "
+            "stands for another class, fill it in: as it is, the estimates are far off."
+        )
 
     @cached_property
     def support_warning(self) -> str | None:
@@ -246,7 +264,7 @@ class Assessment:
         return Reading.of(measured.value, influence, self.groups, measured.steps, measured.excess)
 
     def _interval(
-        self, reading: Reading, value: float, clip: Callable[[float], float] = float
+        self, reading: Reading, value: float, clip: Callable[[float], float]
     ) -> list[float] | None:
         """It always holds `value`. One row or group on a side gives none."""
         if min(self._units) < 2:

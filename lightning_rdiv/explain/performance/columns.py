@@ -7,68 +7,82 @@ imitates the model stands in for it there, since a log of predictions comes with
 """
 
 from collections.abc import Callable, Mapping
-from dataclasses import asdict, replace
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 from sklearn.ensemble import ExtraTreesRegressor
 
+from lightning_rdiv.explain.columns import binned
 from lightning_rdiv.explain.performance.assessment import Assessment
+from lightning_rdiv.explain.performance.costs import LEAST_SHARE, Cost, added_by
 from lightning_rdiv.explain.performance.learning import Coding
-from lightning_rdiv.explain.performance.segments import Finding, percent, share_of_gap
+from lightning_rdiv.explain.wording import percent
 from lightning_rdiv.models.classes import places
-from lightning_rdiv.stats.conditions import fit_conditions, is_number, number_text
+from lightning_rdiv.stats.conditions import (
+    Condition,
+    fit_conditions,
+    is_number,
+    number_text,
+    select,
+)
 
 MOST_TRIED = 12
 MOST_NAMED = 3
 MOST_ROWS = 8000
 MOST_OUTPUTS = 100  # A forest that imitates more classes than this would be too large.
-BINS = 20
-LEAST_SHARE = 0.15  # of the gap
-OVERLAP = 1.6  # Costs that add up to more than this many gaps count the same rows twice.
+CUTS = 19
 
 
 def costly_columns(
-    assessment: Assessment, p_values: Mapping[str, float], rng: np.random.Generator
-) -> list[Finding]:
-    """`p_values` are those of the columns that changed. The costs are rough, and may overlap."""
+    assessment: Assessment,
+    p_values: Mapping[str, float],
+    segment: list[Condition],
+    rng: np.random.Generator,
+) -> list[Cost]:
+    """`p_values` are those of the columns that changed, and `segment` carries most of the loss."""
     old, new = assessment.reference.rows, assessment.new
     names = [name for name in p_values if name in old.table][:MOST_TRIED]
     gap = assessment.describe("loss")["change"]
     if not names or gap <= 0:
         return []
-    causes = assessment.causes.get("loss", {"inputs": gap, "relation": 0})
-    # Where the reference has no rows, the split into causes cannot be trusted.
-    unsure = bool(assessment.causes and assessment.support_warning)
-    moving, misleading = (gap, gap) if unsure else (causes["inputs"], causes["relation"])
-    costs: list[tuple[float, float, str]] = []  # as far as its cause allows, and as measured
-    if moving > LEAST_SHARE * gap:
-        losses = old.predictions.losses(assessment.loss)
-        for name in names:
-            cost = _cost_of_moving(old.table[name], new.table[name], losses)
-            costs.append((min(cost, moving), cost, name))
-    if misleading > LEAST_SHARE * gap and len(old.predictions.classes or ()) <= MOST_OUTPUTS:
-        inflict = _inflicting(assessment, rng)
-        for name in names:
-            cost = inflict(name, new.table[name])
-            costs.append((min(cost, misleading), cost, name))
+    of_inputs, of_relation = _room(assessment, gap)
+    inflict = None
+    if of_relation and len(old.predictions.classes or ()) <= MOST_OUTPUTS:
+        inflict = _inflicting(assessment, segment, rng)
 
-    found: dict[str, Finding] = {}
-    for cost, measured, name in sorted(costs, reverse=True):
-        # Columns that move together each seem to cost it all. The costliest speaks for them.
-        repeats = found and cost + sum(each["cost"] for each in found.values()) > OVERLAP * gap
-        if cost >= LEAST_SHARE * gap and measured >= max(costs)[1] / 2 and not repeats:
-            finding = _finding(old.table[name], new.table[name], cost, gap, assessment.estimated)
-            found.setdefault(name, finding | {"p_value": p_values[name]})
-    return list(found.values())[:MOST_NAMED]
+    losses, costs = old.predictions.losses(assessment.loss), []
+    for name in names:
+        moving = _cost_of_moving(assessment.table[name], losses)
+        moved = float(np.clip(moving, 0, of_inputs))
+        inflicted = 0 if inflict is None else inflict(name, new.table[name])
+        misled = float(np.clip(inflicted - moved, 0, of_relation))
+        costs.append((moved + misled, max(moving, inflicted), misled, name))
+
+    # Columns that move with the costliest one each seem to cost a part, and are not named.
+    least = max(measured for _, measured, *_ in costs) / 2
+    return [
+        _cost(old.table[name], new.table[name], added, p_values[name], misled > LEAST_SHARE * gap)
+        for added, measured, misled, name in sorted(costs, reverse=True)
+        if added >= LEAST_SHARE * gap and measured >= least
+    ][:MOST_NAMED]
 
 
-def _cost_of_moving(old: pd.Series, new: pd.Series, losses: np.ndarray) -> float:
-    both = pd.concat([old, new], ignore_index=True)
-    if is_number(old) and both.nunique() > BINS:
-        both = pd.qcut(both, BINS, labels=False, duplicates="drop")
-    bins = pd.factorize(both, use_na_sentinel=False)[0]
-    before, after = np.split(bins, [len(old)])
+def _room(assessment: Assessment, gap: float) -> tuple[float, float]:
+    """The most that a column can cost by moving, and by misleading."""
+    causes = assessment.causes.get("loss")
+    if causes is None:
+        return gap, 0
+    if assessment.support_warning:  # Where the reference has no rows, the causes are guesses.
+        return gap, gap
+    sure = causes["relation_interval"] and causes["relation_interval"][0] > 0
+    return max(causes["inputs"], 0), causes["relation"] if sure else 0
+
+
+def _cost_of_moving(column: pd.Series, losses: np.ndarray) -> float:
+    """`column` holds both samples, and `losses` the first."""
+    bins = binned(column)
+    before, after = np.split(bins, [len(losses)])
     # One average row more keeps a thin bin from speaking too loudly.
     totals = np.bincount(before, losses - losses.mean(), bins.max() + 1)
     excess = totals / (np.bincount(before, minlength=len(totals)) + 1)
@@ -76,9 +90,12 @@ def _cost_of_moving(old: pd.Series, new: pd.Series, losses: np.ndarray) -> float
 
 
 def _inflicting(
-    assessment: Assessment, rng: np.random.Generator
+    assessment: Assessment, segment: list[Condition], rng: np.random.Generator
 ) -> Callable[[str, pd.Series], float]:
-    """Gives the rise in the reference's loss when a column is made to look like another."""
+    """Gives the rise in the reference's loss when a column is made to look like another.
+
+    Harm counts only as far as it falls where the real harm did: inside `segment`, or outside.
+    """
     old, table, loss = assessment.reference.rows, assessment.table, assessment.loss
     tried = rng.permutation(len(old.table))[: min(MOST_ROWS, len(old.table) // 2)]
     # It learns from both samples, since only the second shows what new values do to the model.
@@ -90,24 +107,35 @@ def _inflicting(
         25, min_samples_leaf=3, max_features=0.7, random_state=int(rng.integers(2**31))
     )
 
+    # Ranks spread the forest's random cuts over a column with a long tail.
+    grids = [np.unique(values) for values in coding.transform(table.iloc[learning]).T]
+
     def coded(table: pd.DataFrame) -> np.ndarray:
-        return coding.transform(table).clip(-1e30, 1e30)
+        columns = zip(grids, coding.transform(table).T, strict=True)
+        return np.column_stack([grid.searchsorted(values) for grid, values in columns])
 
     forest.fit(coded(table.iloc[learning]), outputs)
 
-    def risk(table: pd.DataFrame) -> float:
+    def losses_on(table: pd.DataFrame) -> np.ndarray:
         outputs, real = forest.predict(coded(table)), trying.predictions
         if real.classes is None:
-            return float(replace(real, predicted=outputs).losses(loss).mean())
+            return replace(real, predicted=outputs).losses(loss)
         chances = outputs.reshape(len(table), -1).clip(1e-3)
-        return float(
-            replace(real, predicted=chances.argmax(1), chances=chances).losses(loss).mean()
-        )
+        return replace(real, predicted=chances.argmax(1), chances=chances).losses(loss)
 
-    usual = risk(trying.table)
+    def harm(table: pd.DataFrame, losses: np.ndarray, in_q: np.ndarray) -> np.ndarray:
+        inside = select(table, segment) if segment else np.zeros(len(table), bool)
+        return np.array([added_by(losses, in_q, part) for part in (inside, ~inside)])
+
+    known, usual = assessment.predictions.labelled, losses_on(trying.table)
+    real = harm(table[known], assessment.predictions.losses(loss)[known], assessment.in_q[known])
 
     def inflict(name: str, new: pd.Series) -> float:
-        return risk(trying.table.assign(**{name: _made_like(trying.table[name], new, rng)})) - usual
+        values = pd.Series(_made_like(trying.table[name], new, rng), trying.table.index)
+        damaged = trying.table.assign(**{name: values.astype(table[name].dtype)})
+        both, losses = pd.concat([trying.table, damaged]), np.append(usual, losses_on(damaged))
+        inflicted = harm(both, losses, np.arange(len(both)) >= len(usual))
+        return float(min(inflicted.sum(), np.minimum(inflicted, real.clip(0)).sum()))
 
     return inflict
 
@@ -129,28 +157,21 @@ def _made_like(old: pd.Series, new: pd.Series, rng: np.random.Generator) -> np.n
     return values.to_numpy()[np.where(stays, before, drawn)]
 
 
-def _finding(old: pd.Series, new: pd.Series, cost: float, gap: float, estimated: bool) -> Finding:
+def _cost(old: pd.Series, new: pd.Series, added: float, p_value: float, misleads: bool) -> Cost:
     """Words the change by the condition whose share grew most."""
-    conditions = list(fit_conditions(pd.concat([old, new]), BINS - 1, 0))
+    conditions = list(fit_conditions(pd.concat([old, new]), CUTS, 0))
     before, after = (
         np.array([condition.holds(side.to_frame()).mean() for condition in conditions])
         for side in (old, new)
     )
     best = int((after - before).argmax())
-    share = share_of_gap(cost, gap, "expected loss" if estimated else "loss", plural=False)
-    return {
-        "text": (
-            f"The change in {old.name} {share}: {conditions[best]} in "
-            f"{percent(after[best])} of the second sample, and {percent(before[best])} of the "
-            f"first.{_manner(old, new)}"
-        ),
-        "columns": [str(old.name)],
-        "where": str(conditions[best]),
-        "size": float(max(after[best] - before[best], 0)),
-        "rows": round(after[best] * len(new)),
-        "conditions": [asdict(conditions[best])],
-        "cost": cost,
-    }
+    detail = (
+        f"{conditions[best]} in {percent(after[best])} of the second sample, and "
+        f"{percent(before[best])} of the first.{_manner(old, new)}"
+    )
+    size, rows = float(max(after[best] - before[best], 0)), round(after[best] * len(new))
+    subject = f"The change in {old.name}"
+    return Cost(subject, detail, added, [conditions[best]], p_value, size, rows, misleads)
 
 
 def _manner(old: pd.Series, new: pd.Series) -> str:

@@ -1,23 +1,35 @@
 """The costly parts of a comparison that are about its model."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
+from lightning_rdiv.explain.columns import column_size, column_summary
 from lightning_rdiv.explain.explanation import Explanation
 from lightning_rdiv.explain.performance.assessment import Assessment
-from lightning_rdiv.explain.performance.segments import Finding, costly_segments
+from lightning_rdiv.explain.performance.costs import Cost, as_findings
+from lightning_rdiv.explain.performance.segments import costly_segments
 from lightning_rdiv.runtime.seeding import stream
 from lightning_rdiv.stats.pvalues import p_value
 
-LEADING_SHARE = 0.5  # A column that costs this much of the gap comes before any segment.
+Finding = dict[str, Any]
+
+LEADING_SHARE = 0.5  # A misleading column that costs this much of the gap comes before any segment.
+LOSS_TITLES = {
+    "log": "log loss",
+    "error": "error rate",
+    "squared": "squared error",
+    "absolute": "absolute error",
+}
 
 
 @dataclass(kw_only=True)
 class ModelExplanation(Explanation):
     assessment: Assessment | None  # `None` without labels, or without a model that predicts them
+    outputs: pd.DataFrame | None = None  # the model's, if they are all that there is to compare
 
     @cached_property
     def metrics(self) -> dict[str, dict[str, Any]]:
@@ -40,39 +52,65 @@ class ModelExplanation(Explanation):
     def findings(self) -> list[Finding]:
         """What costs the model, then what else changed."""
         said = [set(finding["columns"]) for finding in self.costly]
-        return self.costly + [each for each in super().findings if set(each["columns"]) not in said]
+        others = [each for each in super().findings if set(each["columns"]) not in said]
+        return [*self._of_outputs(), *self.costly, *others]
+
+    def _of_outputs(self) -> list[Finding]:
+        """The output that changed most."""
+        if self.outputs is None or not self.detected:
+            return []
+        in_q = self.merged.side == 1
+        sizes = {name: column_size(column, in_q) for name, column in self.outputs.items()}
+        name = max(reversed(sizes), key=lambda name: round(sizes[name], 2))  # Of two, the second.
+        summary = column_summary(self.outputs[name], in_q, changed=True)
+        return [
+            {
+                "text": f"The model's {name if len(sizes) > 1 else 'output'} {summary}",
+                "columns": [],
+                "where": "",
+                "p_value": p_value(self.outcome.statistics),
+                "size": sizes[name],
+            }
+        ]
 
     @cached_property
     def costly(self) -> list[Finding]:
         """None is significant unless the test itself is."""
-        if self.assessment is None or not self.question.has_columns:
+        assessment = self.assessment
+        if assessment is None or not self.question.has_columns:
+            return []
+        gap = assessment.describe("loss")["change"]
+        if gap <= 0 and not self.detected:
             return []
         least = 0 if self.detected else p_value(self.outcome.statistics)
-        found = self._costly(self.assessment)
-        return [finding | {"p_value": max(finding["p_value"], least)} for finding in found]
+        costs = self._costs(assessment, gap)
+        loss = f"{'' if assessment.judged_by_labels else 'expected '}{LOSS_TITLES[assessment.loss]}"
+        return as_findings([replace(c, p_value=max(c.p_value, least)) for c in costs], gap, loss)
 
-    def _costly(self, assessment: Assessment) -> list[Finding]:
-        from lightning_rdiv.explain.performance.columns import (
-            costly_columns,  # It is slow to import.
-        )
+    def _costs(self, assessment: Assessment, gap: float) -> list[Cost]:
+        # scikit-learn is slow to import.
+        from lightning_rdiv.explain.performance.columns import costly_columns
 
         settings = self.question.settings
         rng = stream(settings.seed, "costs")
+        segments = self._segments(assessment, rng)
         changed = {name: p for name, p in self.column_p_values.items() if p <= settings.alpha}
-        columns = costly_columns(assessment, changed, rng)
-        gap = assessment.describe("loss")["change"]
-        corrupted = self.causes.get("relation", 0) > LEADING_SHARE * gap or self.support_warning
-        leading = [each for each in columns if corrupted and each["cost"] > LEADING_SHARE * gap]
-        ordered = [*leading, *self._segments(assessment, rng), *columns[len(leading) :]]
-        places = [finding["where"] for finding in ordered]
-        return [each for i, each in enumerate(ordered) if each["where"] not in places[:i]]
+        costliest = segments[0].conditions if segments else []
+        columns = costly_columns(assessment, changed, costliest, rng)
+        leading = [each for each in columns if each.misleads and each.added > LEADING_SHARE * gap]
+        # A segment that is cut out by corrupted values has no counterpart in the first sample.
+        corrupted = {name for each in leading for name in each.columns}
+        segments = [each for each in segments if corrupted.isdisjoint(each.columns)]
+        ordered = [*leading, *segments, *columns]
+        places = [cost.where for cost in ordered]
+        return [cost for i, cost in enumerate(ordered) if cost.where not in places[:i]]
 
-    def _segments(self, assessment: Assessment, rng: np.random.Generator) -> list[Finding]:
+    def _segments(self, assessment: Assessment, rng: np.random.Generator) -> list[Cost]:
         settings = self.question.settings
         if assessment.judged_by_labels:
-            losses, subject = assessment.predictions.losses(assessment.loss), "loss"
+            losses = assessment.predictions.losses(assessment.loss)
         else:
-            losses, subject = assessment.expected_losses(), "expected loss"
+            losses = assessment.expected_losses()
         rows = ~np.isnan(losses)
         return costly_segments(
             assessment.table[rows],
@@ -82,5 +120,4 @@ class ModelExplanation(Explanation):
             rng,
             permutations=settings.permutations,
             alpha=settings.alpha,
-            subject=subject,
         )

@@ -54,6 +54,9 @@ class Metric:
     def clip(self, value: float) -> float:
         return float(np.clip(value, 0, 1 if self.loss is None else np.inf))
 
+    def clip_change(self, change: float) -> float:
+        return float(np.clip(change, -1, 1) if self.loss is None else change)
+
 
 def metrics_of(predictions: Predictions) -> dict[str, Metric]:
     if predictions.classes is None:
@@ -104,14 +107,15 @@ def rmse(predictions: Predictions, cases: Cases) -> Measured:
 def hit_rate(predictions: Predictions, cases: Cases, by_label: float) -> Measured | None:
     """Hits over a blend of a class's labels and its predictions: recall, precision or F1.
 
-    Of two classes the second counts. More are averaged, over those that occur.
+    With no positive class it is averaged over those that occur.
     """
     count, weights = len(predictions.classes or ()), cases.weights
     labels, predicted = cases.labels.astype(int), predictions.predicted[cases.rows]
     hit = labels == predicted
     given, chosen = np.bincount(labels, weights, count), np.bincount(predicted, weights, count)
     totals = by_label * given + (1 - by_label) * chosen
-    counted = np.arange(count) == 1 if count == 2 else given + chosen > NOTHING
+    positive = predictions.positive
+    counted = given + chosen > NOTHING if positive is None else np.arange(count) == positive
     defined = counted & (totals > NOTHING)
     if not defined.any():
         return None

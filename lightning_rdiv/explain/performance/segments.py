@@ -1,18 +1,15 @@
 """The segments that carry a model's added loss."""
 
-from dataclasses import asdict
-from typing import Any
-
 import numpy as np
 import pandas as pd
 import torch
 
+from lightning_rdiv.explain.performance.costs import LEAST_SHARE, Cost, added_by
+from lightning_rdiv.explain.wording import percent
 from lightning_rdiv.stats.cells import Cells, unpack
-from lightning_rdiv.stats.conditions import number_text
+from lightning_rdiv.stats.conditions import Condition, number_text
 from lightning_rdiv.stats.deals import Deals
 from lightning_rdiv.stats.groups import balanced_rows
-
-Finding = dict[str, Any]
 
 MOST_ROWS = 40_000
 MOST_COLUMNS = 60
@@ -35,11 +32,11 @@ def costly_segments(
     *,
     permutations: int = MOST_DEALS,
     alpha: float = 0.05,
-    subject: str = "loss",
-) -> list[Finding]:
+) -> list[Cost]:
     """Cells of one or two conditions that carry more loss in q: by more rows, or by worse ones.
 
-    A p-value is adjusted over all cells, by the largest score of each deal.
+    A cell is scored by what it carries beyond its share of the whole rise, since a rise that is
+    spread evenly shows in every large cell. The largest score of each deal adjusts the p-values.
     """
     rows = _searched_rows(in_q, groups, rng)
     searched = table.iloc[rows, :MOST_COLUMNS]
@@ -56,19 +53,18 @@ def costly_segments(
         by_size=groups is not None,
     )
     bits, values = cells.bits(searched), _excess(losses[rows])
-    sums = _cell_gaps(bits, values, deals)
-    spread = sums.square().mean(0).sqrt().clamp_min(1e-12)
-    largest = (sums / spread).amax(1)
+    dealt_gaps, dealt_surplus = _cell_gaps(bits, cells.shares, values, deals)
+    spread = dealt_surplus.square().mean(0).sqrt().clamp_min(1e-12)
+    largest = (dealt_surplus / spread).amax(1)
     observed = next(deals.batches(1))
 
-    found: list[Finding] = []
-    gaps, taken = sums[0], np.zeros(len(table), bool)
+    found: list[Cost] = []
+    gaps, surplus, taken = dealt_gaps[:1], dealt_surplus[:1], np.zeros(len(table), bool)
     while len(found) < MOST_SEGMENTS:
-        p_values = (1 + (largest[1:, None] >= gaps / spread * (1 - 1e-5)).sum(0).numpy()) / len(
-            largest
-        )
+        as_large = (largest[1:, None] >= surplus / spread * (1 - 1e-5)).sum(0).numpy()
+        p_values = (1 + as_large) / len(largest)
         # A cell fits best when it holds all of the added loss and no other rows.
-        merits = gaps.numpy() / np.sqrt(cells.shares) * np.where(cells.depths == 1, 1, SIMPLER)
+        merits = gaps[0].numpy() / np.sqrt(cells.shares) * np.where(cells.depths == 1, 1, SIMPLER)
         best = np.argsort(-merits, kind="stable")
         best = best[p_values[best] <= alpha][:MOST_TRIED]
         candidates = zip(best, cells.take(best).masks(table), strict=True)
@@ -78,10 +74,11 @@ def costly_segments(
         if chosen is None:
             break
         cell, inside = chosen
-        found.append(_segment(cells, cell, inside, losses, in_q, float(p_values[cell]), subject))
+        added = added_by(losses, in_q, inside & ~taken)
+        found.append(_segment([*cells[cell]], inside, losses, in_q, added, float(p_values[cell])))
         # The next segment must show in the rows that no earlier one explains.
         taken |= inside
-        gaps = _cell_gaps(bits, values * ~taken[rows], observed)[0]
+        gaps, surplus = _cell_gaps(bits, cells.shares, values * ~taken[rows], observed)
     return found
 
 
@@ -105,20 +102,17 @@ def _excess(losses: np.ndarray) -> np.ndarray:
     return np.maximum(clipped - clipped.mean(), 0) / (clipped.std() or 1)
 
 
-def _cell_gaps(bits: np.ndarray, values: np.ndarray, deals: Deals) -> torch.Tensor:
-    """`(deals, cells)`: the gap in the mean of `values` that each cell's rows make."""
+def _cell_gaps(
+    bits: np.ndarray, shares: np.ndarray, values: np.ndarray, deals: Deals
+) -> tuple[torch.Tensor, torch.Tensor]:
+    """`(deals, cells)`: each cell's part of the gap in `values`, and that part beyond its share."""
     weights, parts = torch.as_tensor(values, dtype=torch.float32), []
     for some in np.array_split(bits, -(-len(bits) // 256)):
         by_row = torch.as_tensor(unpack(some, len(values))) * weights
         totals = torch.zeros(len(some), deals.n_units).index_add_(1, deals.unit, by_row)
         parts.append(deals.scaled_gaps(deals.centre(totals.T.contiguous())))
-    return torch.cat(parts, 1)
-
-
-def cost(losses: np.ndarray, in_q: np.ndarray, inside: np.ndarray) -> float:
-    """The part of the gap that lies in some rows. Over a partition the parts add up to the gap."""
-    excess = (losses - losses[~in_q].mean()) * inside
-    return float(excess[in_q].mean() - excess[~in_q].mean())
+    gaps, whole = torch.cat(parts, 1), deals.scaled_gaps(deals.centre(deals.pool(weights[:, None])))
+    return gaps, gaps - whole.clamp_min(0) * torch.as_tensor(shares, dtype=gaps.dtype)
 
 
 def _stands_out(losses: np.ndarray, in_q: np.ndarray, inside: np.ndarray) -> bool:
@@ -126,45 +120,24 @@ def _stands_out(losses: np.ndarray, in_q: np.ndarray, inside: np.ndarray) -> boo
     if not (inside & in_q).any() or losses[inside & in_q].mean() <= losses[~in_q].mean():
         return False
     gap, share = losses[in_q].mean() - losses[~in_q].mean(), inside[in_q].mean()
-    return cost(losses, in_q, inside) > gap * min(CONCENTRATION * share, (1 + share) / 2)
+    least = max(min(CONCENTRATION * share, (1 + share) / 2), LEAST_SHARE)
+    return added_by(losses, in_q, inside) > max(least * gap, 0)
 
 
 def _segment(
-    cells: Cells,
-    cell: int,
+    conditions: list[Condition],
     inside: np.ndarray,
     losses: np.ndarray,
     in_q: np.ndarray,
+    added: float,
     p_value: float,
-    subject: str,
-) -> Finding:
+) -> Cost:
     before, after = losses[inside & ~in_q], losses[inside & in_q]
     earlier = f"{number_text(before.mean())} in the first" if len(before) else "none before"
-    added, gap = cost(losses, in_q, inside), losses[in_q].mean() - losses[~in_q].mean()
-    share_p, share_q = inside[~in_q].mean(), inside[in_q].mean()
-    return {
-        "text": (
-            f"Rows where {cells.text(cell)} {share_of_gap(added, gap, subject)}. They are "
-            f"{percent(share_q)} of the second sample and {percent(share_p)} of the first; their "
-            f"{subject} is {number_text(after.mean())}, against {earlier}."
-        ),
-        "columns": [condition.column for condition in cells[cell]],
-        "where": cells.text(cell),
-        "p_value": p_value,
-        "size": float(share_q),
-        "rows": len(after),
-        "conditions": [asdict(condition) for condition in cells[cell]],
-        "cost": added,
-    }
-
-
-def share_of_gap(added: float, gap: float, subject: str, plural: bool = True) -> str:
-    s = "" if plural else "s"
-    if gap <= 0 or not 0.05 * gap < added < 1.5 * gap:
-        return f"add{s} {number_text(added, 2)} to the mean {subject}"
-    part = "nearly all" if added > 0.9 * gap else f"about {5 * round(20 * added / gap)}%"
-    return f"account{s} for {part} of the rise in {subject}"
-
-
-def percent(share: float) -> str:
-    return f"{number_text(100 * share, 2 if share < 0.995 else 3)}%"
+    share_p, share_q = float(inside[~in_q].mean()), float(inside[in_q].mean())
+    detail = (
+        f"it is {percent(share_q)} of the second sample and {percent(share_p)} of the first, with "
+        f"a loss of {number_text(after.mean())} against {earlier}."
+    )
+    subject = f"The segment where {' and '.join(map(str, conditions))}"
+    return Cost(subject, detail, added, conditions, p_value, share_q, len(after))
