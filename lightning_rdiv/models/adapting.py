@@ -70,6 +70,8 @@ def _predictor(given: Any) -> Model:
 
 def _pyfunc_model(given: Any) -> Model:
     """MLflow's generic model, whose signature may name its columns."""
+    if not {"lightgbm", "xgboost", "sklearn"}.isdisjoint(given.metadata.flavors):
+        return _predictor(given.get_raw_model())  # It has chances, and knows its categoricals.
     signature = given.metadata.get_input_schema()
     named = signature is not None and signature.has_input_names()
     return Model(

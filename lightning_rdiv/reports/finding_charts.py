@@ -8,6 +8,8 @@ import pandas as pd
 from lightning_rdiv.reports.charts import MAX_BARS, Chart, column_chart, scatter_chart, share_bar
 from lightning_rdiv.stats.conditions import is_number, select
 
+WORSE = 1.1
+
 
 def finding_chart(
     finding: dict[str, Any], table: pd.DataFrame, side: np.ndarray, losses: np.ndarray | None = None
@@ -23,7 +25,8 @@ def finding_chart(
     inside, column = select(table, conditions), table[columns[0]]
     if "cost" in finding and conditions and losses is not None:
         risks = pd.Series(losses).groupby([inside, side]).mean().dropna()
-        if len(risks) == 4:
+        # Rows that only became more common are better shown by their share.
+        if len(risks) == 4 and risks[True][1] > WORSE * risks[True][0]:
             bars = [
                 (name, tuple(risks[key]))
                 for key, name in ((True, finding["where"]), (False, "other rows"))

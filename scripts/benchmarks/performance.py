@@ -18,6 +18,7 @@ from threadpoolctl import threadpool_limits
 from lightning_rdiv import compare
 from lightning_rdiv.benchmarks.storage import data_dir
 from lightning_rdiv.explain.performance.assessment import Reference, Rows
+from lightning_rdiv.explain.performance.metrics import metrics_of
 from lightning_rdiv.models.predictions import Predictions
 
 Row = dict[str, Any]
@@ -92,12 +93,13 @@ def intervals(options: Row) -> Iterator[Row]:
                     continue
                 change = truths[damaged][name] - truths[0][name]
                 worsening = assessment.worsening(name)
+                better = metrics_of(p.predictions)[name].higher_is_better
                 records.append(
                     {
                         "metric": name,
                         "value": within(truths[damaged][name], entry["interval"]),
                         "change": within(change, entry["change_interval"]),
-                        "alarm": worsening.chance_at_most(abs(change)) <= ALPHA,
+                        "alarm": worsening.chance_at_most(-change if better else change) <= ALPHA,
                         "found": worsening.chance_at_most(0) <= ALPHA if damaged else np.nan,
                     }
                 )

@@ -86,9 +86,9 @@ def test_mlflow_models_by_folder_run_and_registry(shop, mlflow, monkeypatch):
     mlflow.create_registered_model("churn")
     mlflow.create_model_version("churn", f"{run.artifact_uri}/model", run.run_id)
     mlflow.set_registered_model_alias("churn", "live", "1")
-    for name in ("saved", f"runs:/{run.run_id}/model", "models:/churn/1", "models:/churn@live"):
-        chances = judged(load_model(name), as_in_a_file(x), y).chances
-        assert chances == pytest.approx(model.predict_proba(x))
+    names = "saved", f"runs:/{run.run_id}/model", "models:/churn/1", "models:/churn@live"
+    for form in (*map(load_model, names), library.pyfunc.load_model("saved")):
+        assert judged(form, as_in_a_file(x), y).chances == pytest.approx(model.predict_proba(x))
     with pytest.raises(InputError, match="Cannot find the model models:/chum/1"):
         load_model("models:/chum/1")
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store.tracking_uri())

@@ -38,10 +38,13 @@ def added_by(losses: np.ndarray, in_q: np.ndarray, inside: np.ndarray) -> float:
 
 
 def as_findings(costs: list[Cost], gap: float, loss: str) -> list[dict[str, Any]]:
-    """A share of the gap is claimed only once. A cost that would claim it again says so."""
-    findings, claimed = [], 0.0
+    """A share of the gap is claimed only once. One cost that claims it again is kept."""
+    findings: list[dict[str, Any]] = []
+    claimed = 0.0
     for cost in costs:
         overlaps = claimed > 0 and 0 < OVERLAP * gap < claimed + cost.added
+        if overlaps and any(finding["overlaps"] for finding in findings):
+            continue
         claim = "is another view of the same rise" if overlaps else _claim(cost.added, gap)
         claimed += 0 if overlaps else cost.added
         findings.append(
@@ -63,7 +66,7 @@ def as_findings(costs: list[Cost], gap: float, loss: str) -> list[dict[str, Any]
 def _claim(added: float, gap: float) -> str:
     if gap <= 0:
         return f"accounts for a rise of {number_text(added, 2)}"
-    if added > OVERLAP * gap:
-        return "accounts for more than all of the rise"
+    if added >= gap:
+        return "accounts for all of the rise"
     part = "nearly all" if added > 0.9 * gap else f"about {5 * round(20 * added / gap)}%"
     return f"accounts for {part} of the rise"
