@@ -234,20 +234,27 @@ def unlabelled_amounts(options: Row) -> Iterator[Row]:
 
 def some_labels(options: Row) -> Iterator[Row]:
     """The accuracy of 2,000 rows, some with labels, on which the model is damaged or is not."""
-    for size, damage, share in product((1, 20), (0, DAMAGE), (0.03, 0.3)):
+    blanks: dict[str, Callable[[Generator, Rows], np.ndarray]] = {
+        "3%": lambda rng, _: rng.random(2000) > 0.03,
+        "30%": lambda rng, _: rng.random(2000) > 0.3,
+        "the alerts, and 5% of the rest": lambda rng, rows: (
+            (rows.predictions.predicted == 0) & (rng.random(2000) > 0.05)
+        ),
+    }
+    for size, damage, labelled in product((1, 20), (0, DAMAGE), blanks):
         situation, records = Situation((2000, 2000), group_size=size), []
         for trial in range(options.get("trials", 60)):
             rng = np.random.default_rng([options.get("seed", 0), trial])
             reference = Reference(situation.draw(rng, 2000, 0))
             new = situation.draw(rng, 2000, damage, 2000)
             truth = reference.assess(new).describe("accuracy")["q"]
-            entry = reference.assess(hidden(new, rng.random(2000) > share)).describe("accuracy")
+            entry = reference.assess(hidden(new, blanks[labelled](rng, new))).describe("accuracy")
             records.append((abs(entry["q"] - truth), within(truth, entry["interval"])))
         error, coverage = np.mean(records, 0)
         yield {
             "rows a group": size,
             "relation": "changed" if damage else "the same",
-            "labelled": f"{share:.0%}",
+            "labelled": labelled,
             "error": error,
             "coverage": coverage,
         }

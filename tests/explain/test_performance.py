@@ -130,6 +130,13 @@ def test_the_gate_holds_its_level_with_rare_positives(rows, size, rng):
         assert_level([each.worsening(name).chance_at_most(0) for each in defined])
 
 
+def test_one_positive_cannot_fail_a_gate_on_auc(rng):
+    chance = expit(3 * rng.normal(size=2000))
+    reference = Reference(binary(chance, rng.random(2000) < chance))
+    unlucky = binary(np.linspace(0.01, 0.5, 50), np.arange(50) == 35)
+    assert reference.assess(unlucky).worsening("auc").chance_at_most(0) > 0.1
+
+
 def test_a_fall_in_recall_fails_its_gate_though_accuracy_holds(rng):
     def side(scale):
         chance = expit(3 * rng.normal(size=3000) - 6)

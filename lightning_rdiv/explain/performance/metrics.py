@@ -147,9 +147,9 @@ def auc(predictions: Predictions, cases: Cases) -> Measured | None:
     if not values:
         return None
     value, slopes = float(np.mean(values)), (by_row[row_of] + by_case) / len(values)
-    # The unseen row of the rarest kind is ranked at random.
-    step = (value - 0.5) / rarest / len(values)
-    return Measured(value, slopes, (max(step, 0), max(-step, 0)))
+    # The unseen row of the rarest kind is ranked at random, or else perfectly.
+    weight = 1 / rarest / len(values)
+    return Measured(value, slopes, (max(value - 0.5, 0) * weight, max(1 - value, 0) * weight))
 
 
 def _ranking(
