@@ -13,10 +13,12 @@ def settings(*words):
 
 
 @pytest.mark.parametrize("name", config.names("experiment"))
-def test_every_experiment_and_preset_plans_its_cells(name):
+def test_every_experiment_and_preset_plans_its_cells(name, sales):
     for preset in [None, *config.load("experiment", name).get("presets", ())]:
-        values = config.load_experiment(name, {"repeats": 1} if "noisy" not in name else {})
-        study = make_study(config.load_experiment(name, {"preset": preset}) if preset else values)
+        keys = {"preset": preset} if preset else {}
+        if name == "files":
+            keys["data"] = {"p": "a.csv", "q": "b.csv"}
+        study = make_study(config.load_experiment(name, keys))
         cells = study.cells(Path())
         assert len({cell.name for cell in cells}) == len(cells) > 0
 
