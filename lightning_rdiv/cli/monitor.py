@@ -54,7 +54,7 @@ def main(arguments: Namespace) -> int:
             watch = stack.enter_context(opened(paths[0], settings, folder))
             if arguments.accept:
                 watch.accept()
-            timeline = watch.update(paths[1:])
+            timeline = watch.update([Path(path) for path in paths[1:]])
         reported = _reported(folder)
         if folder:
             watch.save(folder)

@@ -71,11 +71,11 @@ class Feeder:
             raise InputError("Name the column that dates each row, with --time COL.")
         clock = Clock(settings.timezone, settings.time_format)
         sample, moments = self._dated(sample, clock, notices)
-        described: dict[str, Any] = {"name": sample.name, "until": None}
+        described: dict[str, Any] = {"name": sample.name, "span": None}
         if dates is not None and moments is not None:
             first, last = clock.span(*dates)
             inside = np.flatnonzero((moments >= first) & (moments <= last))
-            described = {"name": "{}..{}".format(*dates), "until": last}
+            described = {"name": "{}..{}".format(*dates), "span": [first, last]}
             sample, moments = sample.take(inside, described["name"]), moments[inside]
         fitting = learning.fitting_rows(len(sample), sample.name, settings.seed)
 
@@ -103,11 +103,14 @@ class Feeder:
     def feed(self, sample: Sample, state: State) -> None:
         """Whatever can fail does so before the state is touched."""
         if not len(sample):
+            self.notices.append(f"There are no rows in {sample.name}.")
             return
         self.notices += sample.notices
         sample, moments = self._dated(sample, state.clock, self.notices)
-        if (until := state.reference["until"]) is not None and moments is not None:
-            later = np.flatnonzero(moments > until)
+        if (span := state.reference["span"]) is not None and moments is not None:
+            if early := (moments < span[0]).sum():
+                self.notices.append(Minor(f"Passed over {early:,} rows from before the reference."))
+            later = np.flatnonzero(moments > span[1])
             sample, moments = sample.take(later, sample.name), moments[later]
         if not len(sample):
             return
@@ -194,6 +197,7 @@ class Feeder:
         watch, tallies = learning.begin_watch(rows.table, fitting, pieces, settings, alpha, [])
         state.watches[DATA] = watch
         state.notices += learning.notices_on_unit(watch, tallies, settings)
+        state.reference["largest_size"] = max(watch.sizes(tally)[0] for tally in tallies)
         if not labelled:
             return
         assert rows.labels is not None

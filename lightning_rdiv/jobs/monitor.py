@@ -132,7 +132,8 @@ class Monitor:
         """
         with self._lock:
             self._known = len(self._state.history.episodes) if self._state else 0
-            for sample in _samples(batch, self._feeder.settings):
+            of_texts = self._state is not None and [*self.state.columns.roles.values()] == ["text"]
+            for sample in _samples(batch, self._feeder.settings, of_texts):
                 if self._state is None:
                     self._begin(sample)
                 self._feeder.feed(sample, self.state)
@@ -172,7 +173,7 @@ class Monitor:
         return cls.of(_resumed(state.settings, given, folder), state=state)
 
     def __repr__(self) -> str:
-        return f"<Monitor: {self.timeline.verdict if self._state else 'No window yet.'}>"
+        return f"<Monitor: {self.timeline.verdict if self._state else 'No reference yet.'}>"
 
 
 def monitor(
@@ -212,12 +213,16 @@ def _settings(options: Mapping[str, Any]) -> MonitorSettings:
     return settings_from(MonitorSettings, options)
 
 
-def _samples(batch: Any, settings: MonitorSettings) -> Iterator[Sample]:
+def _samples(batch: Any, settings: MonitorSettings, of_texts: bool) -> Iterator[Sample]:
+    """For a monitor of texts, a list of strings that name no file is the texts themselves."""
+
     def read(source: Any) -> Sample:
         return read_sample(source, "the batch", settings.read, seed=settings.seed)
 
     whole = (str, os.PathLike, pd.DataFrame)
     listed = isinstance(batch, list) and all(isinstance(each, whole) for each in batch)
+    if listed and of_texts:
+        listed = any(not isinstance(each, str) or os.path.exists(each) for each in batch)
     for source in batch if listed else [batch]:
         if isinstance(source, pd.DataFrame) and source.empty:
             continue

@@ -143,7 +143,7 @@ def window_numbers(moments: pd.DatetimeIndex, period: str) -> np.ndarray:
     return ((wall - MONDAY) // pd.Timedelta(count, unit)).to_numpy(np.int64)
 
 
-def window_start(number: int, period: str, zone: str | None) -> pd.Timestamp:
+def window_start(number: int, period: str, zone: Any) -> pd.Timestamp:
     count, unit = _parts(period)
     if unit == "M":
         year, month = divmod(number * count, 12)
@@ -153,6 +153,13 @@ def window_start(number: int, period: str, zone: str | None) -> pd.Timestamp:
         if zone is not None and pd.Timedelta(count, unit) <= pd.Timedelta(1, "h"):
             return wall.tz_localize("UTC").tz_convert(zone)
     return localized(pd.DatetimeIndex([wall]), zone)[0]
+
+
+def idle_shares(moments: pd.DatetimeIndex, number: int, period: str) -> tuple[float, float]:
+    """The shares of a window's time that lie before its first row, and after its last."""
+    start, end = (window_start(each, period, moments.tz) for each in (number, number + 1))
+    length = max(end - start, pd.Timedelta(1, "s"))  # The clocks may skip a whole window.
+    return (moments.min() - start) / length, (end - moments.max()) / length
 
 
 def season_of(start: Any, season: str | None) -> str:

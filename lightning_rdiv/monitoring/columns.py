@@ -75,9 +75,8 @@ class Columns:
         schema = self.schema
         sample = self._renamed(sample)
         if pictures := schema.named(Role.PICTURE):
-            sample = take_pictures([sample], Schema({pictures[0]: schema.columns[pictures[0]]}))[0][
-                0
-            ]
+            declared = Schema({name: schema.columns[name] for name in pictures})
+            (sample,), *_ = take_pictures([sample], declared)
         pool, merged = Pool([sample], options), Merged([sample], schema, pd.DataFrame())
         batch, inputs, logged = Batch(merged, set(schema) - {*sample.table, *pictures}), {}, {}
         for name in schema.named(*INPUTS, Role.TARGET, Role.PREDICTION):
@@ -93,7 +92,7 @@ class Columns:
                     merged.blocks[name] = self._vectors(cells, batch)
                     values = merged.blocks[name][:, 0]
                 case Role.PICTURE:
-                    merged.images = self._pictures(sample, name)
+                    merged.images = self._pictures(sample, name, batch)
                     continue
                 case Role.PREDICTION:
                     values = logged[name] = as_labels(cells, False, [])
@@ -171,7 +170,9 @@ class Columns:
         batch.odd[cells.name] = column.notna().to_numpy() & np.isnan(vectors).all(1)
         return vectors
 
-    def _pictures(self, sample: Sample, name: str) -> np.ndarray:
+    def _pictures(self, sample: Sample, name: str, batch: Batch) -> np.ndarray:
         if sample.images is None:
-            raise InputError(f"The reference holds pictures, and {sample.name} does not.")
+            batch.absent.add(name)
+            batch.blank[name] = np.ones(len(sample), bool)
+            return np.zeros((len(sample), *self.shapes[name]), np.uint8)
         return merge_images([sample], max(self.shapes[name][1:]))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from lightning_rdiv.errors import InputError
+from lightning_rdiv.explain.wording import percent
 from lightning_rdiv.monitoring.clock import season_of, window_numbers
 from lightning_rdiv.monitoring.grid import fit_grid, narrowed
 from lightning_rdiv.monitoring.ledger import Piece
@@ -22,6 +23,8 @@ LEAST_ROWS = 40
 FIT_SHARE, MOST_FIT_ROWS = 0.25, 4096
 USUAL_ROWS = 20  # in a window that is chosen by default
 SIMPLE_CELLS = 400
+LEAST_WINDOWS = 5  # to be the unit
+MARGIN = 1.5  # With fewer, a change must exceed the widest gap among them by this factor.
 CALENDAR = {"year", "yr", "quarter", "month", "mnth", "week", "weekday", "dow", "day", "hour", "hr"}
 
 
@@ -63,7 +66,7 @@ def begin_watch(
     is_fitting = table.index.isin(fitting)
     grid, counted = fit_grid(table[is_fitting], about), table[~is_fitting]
     tallies = []
-    for piece in pieces:
+    for piece in _whole(pieces):
         places = counted.index.get_indexer(pd.Index(piece.rows))
         if len(own := counted.iloc[places[places >= 0]]):
             season, counts = season_of(piece.start, settings.season), grid.counts(own)
@@ -74,16 +77,34 @@ def begin_watch(
         by_windows = windows_differ(level, simple.masks(counted.iloc[:: len(counted) // 4096 + 1]))
     else:
         by_windows = settings.unit != "rows"
+    min_size = settings.min_size or 0.0
+    if by_windows and settings.unit is None and 1 < len(tallies) < LEAST_WINDOWS:
+        # A change would outnumber so few windows before they could be dealt in enough ways.
+        widest = np.ptp([tally.shares for tally in tallies], axis=0).max()
+        by_windows, min_size = False, max(min_size, min(MARGIN * float(widest), 0.5))
     if by_windows:  # Dealing windows costs time for each cell, and gains little from deep ones.
         shallow = grid.depths < 3
         tallies = [replace(tally, counts=tally.counts[shallow]) for tally in tallies]
         grid, level = narrowed(grid, shallow), Level(tallies)
-    options = {"horizon": int(settings.horizon), "min_size": settings.min_size or 0.0}
+    options = {"horizon": int(settings.horizon), "min_size": min_size}
     return Watch.begin(grid, level, by_windows, alpha=alpha, seed=settings.seed, **options), tallies
+
+
+def _whole(pieces: list[Piece]) -> list[Piece]:
+    """A reference may begin or end part of the way into a window, which then seems to differ."""
+    if len(pieces) < 3 or not isinstance(pieces[0].start, pd.Timestamp):
+        return pieces
+    return pieces[int(not pieces[0].opens) : len(pieces) - int(not pieces[-1].completes)]
 
 
 def notices_on_unit(watch: Watch, tallies: list[Tally], settings: MonitorSettings) -> list[str]:
     seasons = [tally.season for tally in tallies]
+    if watch.min_size > (settings.min_size or 0):
+        return [
+            f"The reference's windows differ from each other, and {len(tallies)} are too few to "
+            f"learn how. So a change must be in over {percent(watch.min_size)} of the rows to "
+            "alarm, and alpha is not promised. Use shorter windows, or a longer reference."
+        ]
     if not watch.by_windows:
         if settings.unit is not None or len(tallies) > len(set(seasons)):
             return []
@@ -103,5 +124,5 @@ def notices_on_unit(watch: Watch, tallies: list[Tally], settings: MonitorSetting
     return [
         f"The reference's windows differ from each other, and there are only {len(tallies)}. So at "
         f"first it takes {wait} windows to raise an alarm, however large the change. Shorter "
-        "windows or a longer reference make that quicker."
+        "windows or a longer reference make that quicker, and so may a season."
     ]

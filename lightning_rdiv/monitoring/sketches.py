@@ -14,7 +14,7 @@ from lightning_rdiv.monitoring.grid import ASPECT, UNKNOWN
 from lightning_rdiv.schema.merged import Merged, TypedRows
 from lightning_rdiv.schema.roles import Role, Schema
 
-DIRECTIONS, KINDS, KIND_DIRECTIONS = 8, 16, 32
+DIRECTIONS, KINDS, KIND_DIRECTIONS = 16, 16, 32
 MOST_LEVELS = 200
 MOST_ARRAY_COLUMNS = 64  # A wider array is taken for one vector.
 ROW = "row"
@@ -47,6 +47,7 @@ class Sketch:
         return {
             "kind": pd.Categorical(np.array(self.examples, object)[kind]),
             "strangeness": distance**2 + beyond,
+            "average": centred.mean(1),
             **{f"direction {i + 1}": values for i, values in enumerate(reduced.T[:DIRECTIONS])},
         }
 

@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from itertools import pairwise
 
+from lightning_rdiv.explain.wording import percent
 from lightning_rdiv.monitoring.clock import window_start
 from lightning_rdiv.monitoring.ledger import ByTime
 from lightning_rdiv.monitoring.state import DATA, State
-from lightning_rdiv.notices import Minor
-from lightning_rdiv.results.timeline import Timeline, Window, spelt
+from lightning_rdiv.results.timeline import Timeline, Window, episode_numbers, spelt
 
 SMALL = 0.25  # of a usual window's rows
+NOTABLE = 0.1  # a size
 
 
 def timeline_of(state: State, known: int, notices: list[str]) -> Timeline:
@@ -24,10 +25,18 @@ def timeline_of(state: State, known: int, notices: list[str]) -> Timeline:
     in_windows = {name for record in records for name in record.columns}
     columns = [*state.reference["columns"], *(name for name in flawed if name in in_windows)]
     notices = [*state.notices, *notices, *_on_gaps(state, numbers), *_on_windows(state, records)]
+    if odd := _standing_out(state, records):
+        largest = max(odd, key=lambda record: record.size)
+        notices.append(
+            f"{_count(len(odd))} stood out from all those of the reference, yet raised no alarm: "
+            "windows are the unit, and it takes several in a row. The largest is "
+            f"{spelt(largest.start)}, where {percent(largest.size)} of the rows differ."
+        )
     return Timeline(
         records=records,
         episodes=list(history.episodes),
         new_alarms=list(dict.fromkeys(episode.alarm for episode in history.episodes[known:])),
+        standing_out=[record.start for record in odd],
         unit="windows" if state.watches[DATA].by_windows else "rows",
         **{name: settings[name] for name in ("window", "season", "alpha", "horizon", "min_size")},
         seed=int(settings["seed"]),
@@ -61,13 +70,28 @@ def _on_windows(state: State, records: list[Window]) -> Iterator[str]:
             f"{sum(record.late for record in late):,} rows came after a later window had been "
             f"judged; the first are of {spelt(late[0].start)}."
         )
-    if records and not records[-1].judged:
-        yield Minor(f"The last {records[-1].rows:,} rows wait until their window is full.")
+    if state.filling and state.begun_late != str(state.latest):
+        yield (
+            f"The last {records[-1].rows:,} rows were not judged: they wait until their window "
+            "is whole, or a later one begins."
+        )
+    if state.begun_late is not None:
+        first = spelt(state.history.windows[state.begun_late].start)
+        yield f"The window of {first} was not judged, as the rows begin part of the way into it."
     if estimated := [r for r in records if r.reading is not None and r.reading.estimated]:
         yield (
             f"{_count(len(estimated))} lacked labels, so the metric there is an estimate. It "
             "assumes that the label depends on the inputs as it does in the reference."
         )
+
+
+def _standing_out(state: State, records: list[Window]) -> list[Window]:
+    """Outside the episodes."""
+    if not state.watches[DATA].by_windows:
+        return []
+    least = max(state.reference["largest_size"], state.settings["min_size"] or 0, NOTABLE)
+    places = episode_numbers(records, state.history.episodes)
+    return [r for r, at in zip(records, places, strict=True) if at is None and r.size > least]
 
 
 def _count(windows: int) -> str:

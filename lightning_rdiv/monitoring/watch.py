@@ -193,7 +193,8 @@ class Watch:
         if self.changed:
             return Evidence(), False
         rng = stream(self.seed, "windows", level.windows[-1].key)
-        return window_evidence(level, self.threshold, rng), True
+        evidence = window_evidence(level, self.threshold, rng)
+        return evidence or Evidence(), evidence is not None
 
     def _step(self) -> Evidence | None:
         """A gross change on top of another, whose windows are too few to be dealt."""

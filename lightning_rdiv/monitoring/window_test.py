@@ -21,12 +21,12 @@ ENOUGH_HITS = 4
 FIRST_DEALS, MOST_DEALS_AT_ONCE, MOST_DEALS = 32, 256, 100_000
 
 
-def window_evidence(level: Level, threshold: float, rng: np.random.Generator) -> Evidence:
-    """Draws as many deals as it takes to tell whether the p-value is at most `threshold`."""
+def window_evidence(level: Level, threshold: float, rng: np.random.Generator) -> Evidence | None:
+    """Deals until it is clear whether the p-value is at most `threshold`; `None` if none can be."""
     seasons = np.array([tally.season for tally in level.windows])
     spans = usable_spans(seasons.tolist(), threshold, level.fresh)
     if not spans:
-        return Evidence()
+        return None
     residuals = _residuals(level.windows, seasons)
     found, share = [], threshold / len(spans)
     for span in spans:

@@ -8,6 +8,7 @@ from lightning_rdiv.results.timeline import Episode, Timeline, spelt
 from lightning_rdiv.settings.compare import METRIC_TITLES
 
 LISTED_EPISODES, LISTED_FINDINGS = 5, 3
+UNITS = {"min": "minute", "h": "hour", "D": "day", "W": "week", "M": "month", "file": "file"}
 
 
 def timeline_summary(timeline: Timeline) -> str:
@@ -70,13 +71,20 @@ def metric_sentence(timeline: Timeline) -> str | None:
 
 def method_sentence(timeline: Timeline) -> str:
     reference, window = timeline.reference, timeline.window
-    length = f"{window:,} rows" if isinstance(window, int) else window.replace("file", "one file")
     season = f", each against its own {timeline.season}" if timeline.season else ""
     unit = {
         "rows": "Rows are the unit: any change beyond sampling counts.",
         "windows": "Windows are the unit: a change must stand out from how windows usually vary.",
     }[timeline.unit]
     return (
-        f"Windows of {length}{season}; {reference['name']} has {reference['windows']:,}, with "
+        f"Windows of {_length(window)}{season}; {reference['name']} has {reference['windows']:,}, with "
         f"{reference['rows']:,} rows. {unit}"
     )
+
+
+def _length(window: int | str) -> str:
+    if isinstance(window, int):
+        return f"{window:,} rows"
+    unit = window.lstrip("0123456789")
+    count = int(window.removesuffix(unit) or 1)
+    return f"{count} {UNITS[unit]}s" if count > 1 else f"one {UNITS[unit]}"

@@ -71,6 +71,7 @@ class Timeline(Shown):
     records: list[Window]
     episodes: list[Episode]
     new_alarms: list[Start]  # those that the latest call raised
+    standing_out: list[Start]  # windows unlike any of the reference, but too few for an alarm
     unit: str  # "rows" or "windows"
     window: int | str
     season: str | None
@@ -115,7 +116,11 @@ class Timeline(Shown):
             left_out = {*self.schema.left_out} - {self.reference["time"]}
             unseen = f" Not looked at: {listing(sorted(left_out), 12)}." if left_out else ""
             promise = f"(alpha = {self.alpha:g} for every {self.horizon} windows)"
-            return f"No alarm in {windows} {promise}.{unseen}" if judged else "No window yet."
+            if all(record.p_value is None for record in self.records):
+                promise = "(it takes more windows to raise one)"
+            if odd := len(self.standing_out):
+                promise += f", but {odd:,} stand{'s' * (odd == 1)} out from the reference"
+            return f"No alarm in {windows} {promise}.{unseen}" if judged else "No whole window yet."
         story = f"began {self.when(episode.onset)} and {self.fate(episode)}"
         if len(self.episodes) == 1:
             return f"1 alarm in {windows}. The change {story}."
@@ -151,12 +156,7 @@ class Timeline(Shown):
     @cached_property
     def windows(self) -> pd.DataFrame:
         """A row for each window. With a model, its metric is a column under its own name."""
-        alarms, places = set(self.alarms), {r.start: i for i, r in enumerate(self.records)}
-        episodes: list[int | None] = [None] * len(self.records)
-        for number, episode in enumerate(self.episodes):
-            last = places[episode.alarm] + 1 if episode.accepted else len(episodes)
-            for place in range(places[episode.onset], places.get(episode.end, last)):  # type: ignore[arg-type]
-                episodes[place] = number
+        alarms, episodes = set(self.alarms), episode_numbers(self.records, self.episodes)
         names = ("start", "rows", "late", "judged", "p_value", "size")
         table = pd.DataFrame({name: [getattr(r, name) for r in self.records] for name in names})
         table = table.astype({"p_value": float, "size": float}).assign(
@@ -184,8 +184,8 @@ class Timeline(Shown):
 
     def to_dict(self) -> dict[str, Any]:
         """Plain values, ready for JSON. Times are in ISO 8601."""
-        names = """format_version verdict alarms new_alarms onset findings unit window season alpha
-        horizon min_size seed metric reference columns notices minor_notices""".split()  # noqa: SIM905
+        names = """format_version verdict alarms new_alarms onset findings standing_out unit window
+        season alpha horizon min_size seed metric reference columns notices minor_notices""".split()  # noqa: SIM905
         windows = self.windows.astype(object).where(self.windows.notna(), None).to_dict("records")
         values = {
             **{name: getattr(self, name) for name in names},
@@ -200,6 +200,17 @@ class Timeline(Shown):
 
     def __repr__(self) -> str:
         return f"<Timeline: {self.verdict}>"
+
+
+def episode_numbers(records: list[Window], episodes: list[Episode]) -> list[int | None]:
+    """For each window, the latest episode that it lies in."""
+    places: dict[Start | None, int] = {r.start: place for place, r in enumerate(records)}
+    numbers: list[int | None] = [None] * len(records)
+    for number, episode in enumerate(episodes):
+        last = places[episode.alarm] + 1 if episode.accepted else len(records)
+        for place in range(places[episode.onset], places.get(episode.end, last)):
+            numbers[place] = number
+    return numbers
 
 
 def spelt(start: Start) -> str:

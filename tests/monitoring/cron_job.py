@@ -1,0 +1,45 @@
+"""Run by test_cron.py: the command in real processes, which are killed or run side by side."""
+
+import json
+import os
+import signal
+import sys
+from itertools import count
+from pathlib import Path
+
+import lightning_rdiv.jobs.monitor  # noqa: F401
+from lightning_rdiv import cli
+
+FILES = [f"day{number}.csv" for number in range(6)]
+
+
+def start(folder, files, killed_at=None):
+    """`killed_at` counts the moments at which a file is opened, renamed or removed in `folder`."""
+    if child := os.fork():
+        return child
+    moments = count()
+
+    def kill(event, arguments):
+        touches = event in ("open", "os.rename", "os.remove") and folder in str(arguments[0])
+        if touches and next(moments) == killed_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+
+    sys.addaudithook(kill)
+    os._exit(cli.main([*sys.argv[1:], *files, f"--state={folder}", "tracking.enabled=false"]))
+
+
+def status(child):
+    return os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+
+
+kills = []
+for moment in count():
+    folder = f"killed{moment}"
+    status(start(folder, FILES[:2]))
+    if (killed := status(start(folder, FILES[2:], moment))) > 0:
+        break
+    kills.append([killed, status(start(folder, FILES[2:])), folder])
+
+children = [start("together", files) for files in (FILES[:3], FILES[3:], FILES[2:4], FILES)]
+report = {"kills": kills, "together": [status(child) for child in children]}
+Path("report.json").write_text(json.dumps(report))

@@ -1,0 +1,122 @@
+"""A model's metric, and texts, vectors and pictures."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from days import day, noticed, shifted, shop
+from scipy.special import expit
+from sklearn.linear_model import LinearRegression
+from sklearn.metrics import roc_auc_score
+
+from lightning_rdiv import InputError, Monitor, monitor
+
+LOGGED = {"time": "day", "target": "sold", "prediction": "chance"}
+
+
+def scored(rng, table):
+    chance = expit((table.price - 100) / 6)
+    return table.assign(chance=chance, sold=(rng.random(len(table)) < chance).astype(int))
+
+
+def test_the_metric_is_estimated_until_the_labels_come(rng):
+    watch = Monitor(scored(rng, shop(rng, range(10), 400)), **LOGGED, metric="auc")
+    current = scored(rng, shifted(shop(rng, range(10, 14), 400), 12))
+    truths = [roc_auc_score(rows.sold, rows.chance) for _, rows in current.groupby("day")]
+    early = watch.update(current.drop(columns="sold"))
+    assert early.windows.estimated.all()
+    assert noticed(early, "is an estimate")
+    np.testing.assert_allclose(early.windows.auc, truths, atol=0.08)
+    later = watch.update(current)
+    assert not later.windows.estimated.any()
+    np.testing.assert_allclose(later.windows.auc, truths)
+    assert later.windows.rows.tolist() == [400] * 4
+    assert (early.alarms, later.new_alarms) == ([day(12)], [])
+
+
+def test_a_change_in_the_labels_alone_alarms_when_they_come(rng):
+    watch = Monitor(scored(rng, shop(rng, range(10))), **LOGGED)
+    current = scored(rng, shop(rng, range(10, 16)))
+    current["sold"] ^= (current.day >= day(13)) & (current.region == "east")
+    assert not watch.update(current.assign(sold=np.nan)).alarms
+    timeline = watch.update(current)
+    assert (timeline.new_alarms, timeline.episodes[0].about) == ([day(13)], ["labels"])
+    assert "region is east" in timeline.findings[0]["text"]
+    assert timeline.windows.accuracy[3:].max() < timeline.windows.accuracy[:3].min()
+
+
+def test_a_model_is_followed_and_is_not_stored(rng):
+    table = shop(rng, range(14)).assign(paid=lambda t: 2 * t.price + rng.normal(size=len(t)))
+    reference, current = table[:2000], table[2000:]
+    model = LinearRegression().fit(reference[["price", "weight"]], reference.paid)
+    Monitor(reference, time="day", target="paid", model=model).save("state")
+    with pytest.raises(InputError, match="does not store its model"):
+        Monitor.load("state")
+    watch = Monitor.load("state", model=model)
+    errors = (model.predict(current[["price", "weight"]]) - current.paid).abs()
+    np.testing.assert_allclose(
+        watch.update(current).windows.mae, errors.groupby(current.day).mean()
+    )
+    assert watch.update(shop(rng, [14]).drop(columns="price")).new_alarms == [day(14)]
+
+
+def texts(rng, count, changed):
+    words = "card top up transfer fee refund why is my not working where money account".split()  # noqa: SIM905
+    rows = [" ".join(rng.choice(words, rng.integers(6, 14))) for _ in range(count)]
+    return [text.upper() if changed and row % 3 == 0 else text for row, text in enumerate(rows)]
+
+
+def vectors(rng, count, changed):
+    return rng.normal(0.2 * changed, 1, (count, 96))
+
+
+def embeddings(rng, count, changed):
+    topics = np.eye(5, 24)[rng.integers(4 + changed, size=count)]
+    return pd.DataFrame({"embedding": list(8 * topics + rng.normal(size=(count, 24)))})
+
+
+def pictures(rng, count, changed):
+    return rng.integers(256 - 60 * changed, size=(count, 12, 12, 3), dtype=np.uint8)
+
+
+@pytest.mark.parametrize("draw", [texts, vectors, embeddings, pictures])
+def test_other_kinds_of_rows_through_a_saved_state(rng, draw):
+    Monitor(draw(rng, 800, False), window=200).save("state")
+    watch = Monitor.load("state")
+    assert not watch.update(draw(rng, 600, False)).alarms
+    assert watch.update(draw(rng, 400, True)).onset == 600
+
+
+def test_pictures_that_vanish_are_an_alarm(rng):
+    reference = pd.DataFrame({"photo": list(pictures(rng, 200, False)), "x": rng.random(200)})
+    timeline = monitor(reference, pd.DataFrame({"x": rng.random(50)}))
+    assert timeline.findings[0]["text"] == "The column 'photo' has vanished."
+
+
+def test_a_dip_in_the_census_models_accuracy(real_data):
+    log = pd.read_parquet(real_data / "census/employment_ma.parquet")
+    options = {"window": 2500, "target": "employed", "prediction": "predicted_probability"}
+    timeline = monitor(log[140_000:190_000], log[190_000:220_000], **options)
+    accuracy = timeline.windows.set_index(timeline.windows.start + 190_000).accuracy
+    assert accuracy.loc[202_500:210_000].max() < 0.79 < 0.82 < accuracy.median()
+    assert timeline.onset + 190_000 in (200_000, 202_500)
+
+
+def test_miles_that_become_kilometres_in_real_flights(real_data):
+    flights = pd.read_parquet(real_data / "flights/flights_2013.parquet").query("month < 4")
+    dates = pd.to_datetime(flights[["year", "month", "day"]])
+    distance = flights.distance * np.where(dates >= "2013-03-20", 1.609, 1)
+    timeline = monitor(
+        "2013-01..2013-02", flights.assign(date=dates, distance=distance), time="date"
+    )
+    assert timeline.onset == pd.Timestamp("2013-03-20")
+    assert timeline.findings[0]["columns"] == ["distance"]
+
+
+@pytest.mark.parametrize("name", ["hour.csv", "day.csv"])
+def test_bike_rentals_grew_from_one_year_to_the_next(real_data, name):
+    path, options = real_data / "tabular/bike_sharing" / name, {"time": "dteday", "window": "1M"}
+    timeline = monitor("2011..2011", path, **options, season="month")
+    assert timeline.onset == pd.Timestamp("2012-01-01")
+    assert {"cnt", "registered"} & set(timeline.findings[0]["columns"])
+    plain = monitor("2011..2011", path, **options)
+    assert plain.alarms or len(plain.standing_out) > 3
