@@ -47,7 +47,7 @@ TABLES = {"census": _census, "flights": _flights, "adult": _adult, "bikes": _bik
 
 
 @cache
-def _table(name: str) -> pd.DataFrame:
+def real_table(name: str) -> pd.DataFrame:
     return TABLES[name]()
 
 
@@ -77,9 +77,8 @@ FAULTS = [*ODDS, *EDITS]
 
 
 @dataclass
-class Incident:
-    p: pd.DataFrame
-    q: pd.DataFrame
+class Fault:
+    rows: pd.DataFrame
     culprits: set[str]  # the edited column, or else those that define the segment
 
 
@@ -99,26 +98,21 @@ def _segments(rng: Generator, table: pd.DataFrame) -> Iterator[list[Condition]]:
             yield conditions
 
 
-def plant(rng: Generator, table: pd.DataFrame, fault: str | None) -> Incident:
-    """With no fault, two random samples."""
-    rows = table.sample(4 * ROWS, random_state=rng, ignore_index=True)
-    p, spare = rows[:ROWS], rows[ROWS:]
-    if fault is None:
-        return Incident(p, spare[:ROWS], set())
+def fault_in(rng: Generator, rows: pd.DataFrame, fault: str) -> Fault:
+    """A change in a segment's share leaves fewer rows."""
     segments = _segments(rng, rows)
     while True:
         segment = next(segments)
-        inside, defining = select(spare, segment), {each.column for each in segment}
+        inside, defining = select(rows, segment), {each.column for each in segment}
         if fault in ODDS:
             odds = np.where(inside, ODDS[fault], 1)
-            return Incident(p, spare[rng.random(len(odds)) * odds.max() < odds][:ROWS], defining)
-        column = spare[rng.choice(spare.columns.drop(list(defining)))]
+            return Fault(rows[rng.random(len(odds)) * odds.max() < odds], defining)
+        column = rows[rng.choice(rows.columns.drop(list(defining)))]
         if fault == "raised" and not is_number(column):
             continue
         edited = column.mask(inside, EDITS[fault](rng, column))
         if len(column.compare(edited)) >= MIN_CHANGED * inside.sum():
-            q = spare.assign(**{str(column.name): edited})[:ROWS]
-            return Incident(p, q, {str(column.name)})
+            return Fault(rows.assign(**{str(column.name): edited}), {str(column.name)})
 
 
 def by_column(p: pd.DataFrame, q: pd.DataFrame) -> bool:
@@ -135,8 +129,9 @@ def by_column(p: pd.DataFrame, q: pd.DataFrame) -> bool:
 
 def trial(table: str, fault: str | None, number: int, seed: int) -> Row:
     rng = np.random.default_rng([seed, number, *f"{table} {fault}".encode()])
-    incident = plant(rng, _table(table), fault)
-    p, q, start = incident.p, incident.q, time.process_time()
+    rows = real_table(table).sample(4 * ROWS, random_state=rng, ignore_index=True)
+    incident = fault_in(rng, rows[ROWS:], fault) if fault else Fault(rows[ROWS:], set())
+    p, q, start = rows[:ROWS], incident.rows[:ROWS], time.process_time()
     result = compare(p, q, permutations=PERMUTATIONS, seed=number)
     seconds = time.process_time() - start
     named = np.nan
