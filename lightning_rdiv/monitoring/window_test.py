@@ -7,15 +7,17 @@ windows at random gives an exact p-value if those of a season are exchangeable.
 import math
 from collections import Counter
 from collections.abc import Sequence
+from itertools import product
 
 import numpy as np
 
 from lightning_rdiv.monitoring.levels import Evidence, Level, Tally
 
 SPANS = (3, 4, 6, 8, 12, 16)
-LOOKS = 4
+MOST_SPANS = 4
+LOOKS = 2 * MOST_SPANS  # Each span is looked at in two kinds of residuals.
 SHRINKAGE = 4  # A pattern with this many times the median variance is halved.
-CLIP = 3  # No one window, however wild, can outweigh several that agree.
+CLIP, PLAIN_CLIP = 3, 5  # No one window, however wild, can outweigh several that agree.
 SHARPNESS = 2
 ENOUGH_HITS = 4
 FIRST_DEALS, MOST_DEALS_AT_ONCE, MOST_DEALS = 32, 256, 100_000
@@ -27,15 +29,18 @@ def window_evidence(level: Level, threshold: float, rng: np.random.Generator) ->
     spans = usable_spans(seasons.tolist(), threshold, level.fresh)
     if not spans:
         return None
-    residuals = _residuals(level.windows, seasons)
-    found, share = [], threshold / len(spans)
-    for span in spans:
-        found.append((_p_value(residuals, seasons, span, share, rng), span))
-        if found[-1][0] <= share:
+    plain = _scores(level.windows, seasons)
+    # Taking out the usual patterns shows a slight fault, but a gross one is a pattern itself.
+    kinds = _without_patterns(plain), np.clip(plain, -PLAIN_CLIP, PLAIN_CLIP)
+    looks = list(product(spans, kinds))
+    found, share = [], threshold / len(looks)
+    for span, residuals in looks:
+        found.append(_p_value(residuals, seasons, span, share, rng))
+        if found[-1] <= share:
             break
-    p_value, span = min(found)
+    p_value, (span, residuals) = min(found), looks[np.argmin(found)]
     sums = np.abs(residuals[-span:].sum(0))
-    return Evidence(min(p_value * len(spans), 1.0), span, (sums / (sums.max() or 1)) ** 2)
+    return Evidence(min(p_value * len(looks), 1.0), span, (sums / (sums.max() or 1)) ** 2)
 
 
 def usable_spans(seasons: Sequence[str], threshold: float, longest: int) -> list[int]:
@@ -46,11 +51,11 @@ def usable_spans(seasons: Sequence[str], threshold: float, longest: int) -> list
         return math.prod(math.comb(everyone[s], n) for s, n in Counter(seasons[-span:]).items())
 
     spans = sorted({min(span, longest) for span in SPANS})
-    return [span for span in spans if span > 1 and ways(span) * threshold >= LOOKS][:LOOKS]
+    return [span for span in spans if span > 1 and ways(span) * threshold >= LOOKS][:MOST_SPANS]
 
 
-def _residuals(windows: list[Tally], seasons: np.ndarray) -> np.ndarray:
-    """`(windows, cells)`: how far each share is from what the window's other shares suggest."""
+def _scores(windows: list[Tally], seasons: np.ndarray) -> np.ndarray:
+    """`(windows, cells)`: how far each share is from its season's, in standard deviations."""
     rows = np.array([[tally.rows] for tally in windows], np.float32)
     counts = np.array([tally.counts for tally in windows], np.float32)
     angles = np.arcsin(np.sqrt(np.minimum(counts / rows, 1)))  # Sampling variance: 1 / (4 rows).
@@ -58,9 +63,13 @@ def _residuals(windows: list[Tally], seasons: np.ndarray) -> np.ndarray:
         angles[seasons == season] -= angles[seasons == season].mean(0)
     # A small window is noisier, and counts for that much less.
     usual = np.median(rows)
-    scores = angles / np.sqrt(
+    return angles / np.sqrt(
         angles.var(0) + 0.05 / usual + np.maximum(0.25 / rows - 0.25 / usual, 0)
     )
+
+
+def _without_patterns(scores: np.ndarray) -> np.ndarray:
+    """How far each share is from what the window's other shares suggest."""
     variances, patterns = np.linalg.eigh(scores @ scores.T)
     kept = 1 / (1 + np.maximum(variances, 0) / (SHRINKAGE * max(np.median(variances), 1e-3)))
     residuals = (patterns * kept) @ patterns.T @ scores

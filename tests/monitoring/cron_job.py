@@ -17,6 +17,7 @@ def start(folder, files, killed_at=None):
     """`killed_at` counts the moments at which a file is opened, renamed or removed in `folder`."""
     if child := os.fork():
         return child
+    os.dup2(os.open("printed.txt", os.O_WRONLY | os.O_CREAT | os.O_TRUNC), 1)
     moments = count()
 
     def kill(event, arguments):
@@ -38,7 +39,8 @@ for moment in count():
     status(start(folder, FILES[:2]))
     if (killed := status(start(folder, FILES[2:], moment))) > 0:
         break
-    kills.append([killed, status(start(folder, FILES[2:])), folder])
+    told = "Alarm on" in Path("printed.txt").read_text()
+    kills.append([killed, told, status(start(folder, FILES[2:])), folder])
 
 children = [start("together", files) for files in (FILES[:3], FILES[3:], FILES[2:4], FILES)]
 report = {"kills": kills, "together": [status(child) for child in children]}

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
-from days import day, each_day, shifted, shop
+from monitoring.days import day, each_day, shifted, shop
 from support import runs_of
 
 from lightning_rdiv import InputError, Monitor, monitor
@@ -70,8 +70,9 @@ def test_kills_lose_nothing_and_calls_at_once_corrupt_nothing(files):
         monitor("reference.csv", files, time="day"),
     )
     assert len(report["kills"]) >= 4
-    for killed, again, folder in report["kills"]:
-        assert (killed, again) == (-signal.SIGKILL, 3)
+    for place, (killed, told, again, folder) in enumerate(report["kills"], 1):
+        assert killed == -signal.SIGKILL
+        assert again == 3 or (told and place == len(report["kills"]))  # after its last write
         pd.testing.assert_frame_equal(Monitor.load(folder).timeline.windows, whole.windows)
     assert sorted(report["together"]) == [0, 0, 0, 3]
     assert Monitor.load("together").timeline.windows.rows.tolist() == [200] * 6

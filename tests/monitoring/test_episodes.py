@@ -3,7 +3,7 @@ import json
 import numpy as np
 import pandas as pd
 import pytest
-from days import day, each_day, noticed, shifted, shop
+from monitoring.days import day, each_day, noticed, shifted, shop
 
 from lightning_rdiv import InputError, Monitor, monitor
 

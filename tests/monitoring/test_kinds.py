@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from days import day, noticed, shifted, shop
+from monitoring.days import day, noticed, shifted, shop
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression
 from sklearn.metrics import roc_auc_score

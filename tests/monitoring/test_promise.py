@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from days import day, shifted, shop
+from monitoring.days import day, shifted, shop
 from scipy.stats import binom, hypergeom
 from support import assert_level
 
@@ -39,7 +39,7 @@ def test_the_bound_over_seasons_is_over_the_exact_tail():
 
 def test_dealt_windows_agree_with_every_possible_deal(rng):
     residuals = rng.normal(size=(12, 5)).astype(np.float32)
-    residuals[-3:, 0] += 1.5
+    residuals[-3:, 0] += 1
     scores = [
         np.exp(2 * np.abs(residuals[list(chosen)].sum(0)) / 3**0.5).sum()
         for chosen in combinations(range(12), 3)
@@ -77,6 +77,13 @@ def test_few_false_alarms_and_a_fault_found_in_either_unit(rng, wobble, unit):
         units += timeline.unit == unit
     assert early <= binom.ppf(0.995, 8, 0.05)
     assert min(found, units) >= 7
+
+
+@pytest.mark.parametrize("by", [15, 60, 1000])
+def test_a_grosser_change_in_days_that_differ_is_found_no_later(rng, by):
+    table = shifted(shop(rng, range(64), wobble=3), 60, by=by)
+    timeline = monitor((day(0), day(59)), table, time="day")
+    assert (timeline.unit, timeline.alarms, timeline.onset) == ("windows", [day(62)], day(60))
 
 
 def test_days_that_differ_would_alarm_if_rows_were_the_unit(rng):

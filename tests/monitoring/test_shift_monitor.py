@@ -6,7 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytorch_lightning as pl
 import torch
-from monitored_job import QUIET, Model, loader, rows
+from monitoring.monitored_job import QUIET, Model, loader, rows
 from pytorch_lightning.loggers import CSVLogger
 from support import free_port
 
