@@ -14,7 +14,7 @@ from lightning_rdiv.monitoring.ledger import Piece
 from lightning_rdiv.monitoring.levels import RECENT, Level, Tally
 from lightning_rdiv.monitoring.unit import windows_differ
 from lightning_rdiv.monitoring.watch import Watch
-from lightning_rdiv.monitoring.window_test import usable_spans
+from lightning_rdiv.monitoring.window_test import come_in_spells, usable_spans
 from lightning_rdiv.runtime.seeding import stream
 from lightning_rdiv.schema.dates import words_of
 from lightning_rdiv.settings.monitor import BY_FILE, MonitorSettings
@@ -113,16 +113,30 @@ def notices_on_unit(watch: Watch, tallies: list[Tally], settings: MonitorSetting
             "cannot show how windows usually differ. Rows were taken as independent: if real "
             "windows all differ a little, expect alarms. Give it more windows, or set min_size."
         ]
+    return [*_notice_on_waiting(seasons, watch.threshold), *_notice_on_spells(watch.normal.windows)]
+
+
+def _notice_on_spells(windows: list[Tally]) -> list[str]:
+    if not come_in_spells(windows):
+        return []
+    return [
+        "The reference's windows come in spells, as with the weather or a slow drift, so alpha is "
+        "not promised: a spell unlike all earlier ones raises an alarm. Let the reference cover "
+        "the whole cycle, or set min_size."
+    ]
+
+
+def _notice_on_waiting(seasons: list[str], threshold: float) -> list[str]:
     spans = (
         count
         for count in range(2, RECENT + 1)
-        if usable_spans(seasons + (seasons * count)[:count], watch.threshold, count)
+        if usable_spans(seasons + (seasons * count)[:count], threshold, count)
     )
     if (quickest := next(spans, None)) is not None and quickest <= 4:
         return []
     wait = f"more than {RECENT}" if quickest is None else f"at least {quickest}"
     return [
-        f"The reference's windows differ from each other, and there are only {len(tallies)}. So at "
+        f"The reference's windows differ from each other, and there are only {len(seasons)}. So at "
         f"first it takes {wait} windows to raise an alarm, however large the change. Shorter "
         "windows or a longer reference make that quicker, and so may a season."
     ]

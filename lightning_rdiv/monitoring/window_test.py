@@ -20,6 +20,7 @@ SHRINKAGE = 4  # A pattern with this many times the median variance is halved.
 CLIP, PLAIN_CLIP = 3, 5  # No one window, however wild, can outweigh several that agree.
 SHARPNESS = 2
 ENOUGH_HITS = 4
+ORDERS = 199
 FIRST_DEALS, MOST_DEALS_AT_ONCE, MOST_DEALS = 32, 256, 100_000
 
 
@@ -52,6 +53,15 @@ def usable_spans(seasons: Sequence[str], threshold: float, longest: int) -> list
 
     spans = sorted({min(span, longest) for span in SPANS})
     return [span for span in spans if span > 1 and ways(span) * threshold >= LOOKS][:MOST_SPANS]
+
+
+def come_in_spells(windows: list[Tally]) -> bool:
+    """Whether neighbours are more alike than in any of some random orders."""
+    scores = _scores(windows, np.array([tally.season for tally in windows]))
+    likeness, places = scores @ scores.T, np.arange(len(windows))
+    orders = np.random.default_rng(0).permuted(np.tile(places, (ORDERS, 1)), axis=1)
+    dealt = likeness[orders[:, 1:], orders[:, :-1]].sum(1)
+    return bool(np.trace(likeness, 1) > dealt.max() + 1e-4 * np.trace(likeness))
 
 
 def _scores(windows: list[Tally], seasons: np.ndarray) -> np.ndarray:

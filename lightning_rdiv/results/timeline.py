@@ -92,8 +92,8 @@ class Timeline(Shown):
 
     @property
     def leading(self) -> Episode | None:
-        """The largest change; of equals, the latest."""
-        return max(self.episodes[::-1], key=lambda episode: episode.size, default=None)
+        """The change that is surely the largest; of equals, the latest."""
+        return max(self.episodes[::-1], key=lambda episode: episode.size_lower, default=None)
 
     @property
     def onset(self) -> Start | None:

@@ -4,7 +4,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from monitoring.days import day, shifted, shop
+from monitoring.days import day, noticed, shifted, shop
 from scipy.stats import binom, hypergeom
 from support import assert_level
 
@@ -84,6 +84,13 @@ def test_a_grosser_change_in_days_that_differ_is_found_no_later(rng, by):
     table = shifted(shop(rng, range(64), wobble=3), 60, by=by)
     timeline = monitor((day(0), day(59)), table, time="day")
     assert (timeline.unit, timeline.alarms, timeline.onset) == ("windows", [day(62)], day(60))
+
+
+@pytest.mark.parametrize("drift", [0, 0.5])
+def test_a_reference_that_drifts_is_said_to_break_the_promise(rng, drift):
+    table = shop(rng, range(40), wobble=3)
+    table["price"] += drift * table.day.dt.dayofyear
+    assert noticed(Monitor(table, time="day").timeline, "come in spells") == bool(drift)
 
 
 def test_days_that_differ_would_alarm_if_rows_were_the_unit(rng):
