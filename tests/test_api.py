@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import torch
+from scipy.stats import ttest_ind
 from support import assert_level
 from torch.utils.data import TensorDataset
 
@@ -151,3 +152,14 @@ def test_the_library_is_silent_and_does_not_import_mlflow():
     )
     done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True)
     assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+
+
+def test_copies_within_groups_do_not_narrow_the_gaps_interval(rng):
+    def side(first):
+        rows = pd.DataFrame({"x": rng.normal(size=60), "customer": first + np.arange(60)})
+        return rows.loc[rows.index.repeat(16)]
+
+    result = compare(side(0), side(60), "rdiv", {"name": "gmm", "components": 1}, group="customer")
+    means = np.split(result.losses[::16], 2)
+    welch = ttest_ind(*means[::-1], equal_var=False).confidence_interval()
+    assert np.ptp(result.gap_interval) / np.ptp(welch) == pytest.approx(1.2, abs=0.3)

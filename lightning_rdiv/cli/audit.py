@@ -31,7 +31,7 @@ def main(arguments: Namespace) -> int:
         shared.show(audit, audit_summary(audit), arguments.json)
         files = {"ranking.csv": to_csv(audit.ranking), "schema.yaml": audit.schema.to_yaml()}
         shared.save(arguments.out, files["ranking.csv"])
-        if arguments.report:
+        if arguments.report or run.online:
             files["report.html"] = audit_page(audit, arguments.out)
             shared.save(arguments.report, files["report.html"])
         metrics = {"skill": audit.skill}

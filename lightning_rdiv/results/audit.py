@@ -9,7 +9,7 @@ import pandas as pd
 from lightning_rdiv.results.inputs import FromData
 from lightning_rdiv.schema.merged import Merged
 
-FORMAT = 2
+FORMAT = 1
 LISTED_SUSPECTS = 100
 
 

@@ -87,6 +87,8 @@ def test_stopping_early_changes_no_verdict():
         for alphas in ([0.1], [0.1, 0.999])
     )
     assert early["censored"].any()
+    assert not full["censored"].any()
+    assert (early["p_value"] > 0.1)[early["censored"]].all()
     assert (early["p_value"] <= 0.1).equals(full["p_value"] <= 0.1)
     assert (early["p_value"] <= full["p_value"]).all()
 
