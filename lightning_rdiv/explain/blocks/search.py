@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from lightning_rdiv.explain.blocks.sets import RowSet
 from lightning_rdiv.methods.views.base import read
 from lightning_rdiv.methods.views.gaps import Gaps
 from lightning_rdiv.methods.views.scans import TEMPER
@@ -19,6 +20,7 @@ from lightning_rdiv.stats.pvalues import p_value
 WORDED_ROWS = 8192  # The first rows, which are random ones, are enough to word a change.
 MAX_TRIES = 12
 CAUSE_SHARE = 0.4  # of the best score, which a cause must have to go first
+LEAST_EVIDENCE = 3  # a log likelihood ratio
 LEAST_LEFT = 0.05  # of each side's rows, to go on
 
 
@@ -86,6 +88,8 @@ def search(
             return
         family, feature, _, p = chosen
         account = family.word(feature, active)
+        if found and account is not None and not _speaks_for_itself(account, in_q):
+            account = None
         if account is None or not family.repeats:
             remaining = [other for other in remaining if other is not family]
         if account is not None:
@@ -93,6 +97,11 @@ def search(
             yield account, p
             if account.explained is not None:
                 active = active & ~account.explained
+
+
+def _speaks_for_itself(account: Account, in_q: Mask) -> bool:
+    """Once most rows are set aside, a real change may be worded by two or three of the rest."""
+    return account.explained is None or RowSet(account.explained, in_q).evidence >= LEAST_EVIDENCE
 
 
 def _enough_left(active: Mask, in_q: Mask) -> bool:
