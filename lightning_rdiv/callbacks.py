@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping
 from functools import cache
 from importlib.util import find_spec
 from itertools import chain, zip_longest
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -20,7 +20,7 @@ from lightning_rdiv.runtime.seeding import seeded
 
 PREFIX = "shift/"
 
-Rows = np.ndarray | pd.DataFrame
+Rows: TypeAlias = np.ndarray | pd.DataFrame
 
 
 @cache

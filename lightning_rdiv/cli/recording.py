@@ -116,12 +116,14 @@ class Recording:
 
 
 def short_names(names: Sequence[str]) -> list[str]:
-    """Paths from the deepest folder that holds them all and the working directory."""
+    """Paths from the working directory, with at most two of the folders that they all share."""
     paths = [os.path.abspath(os.path.expanduser(name)) for name in names]
     try:
-        root = os.path.commonpath([os.getcwd(), *map(os.path.dirname, paths)])
+        shared = os.path.commonpath(map(os.path.dirname, paths))
+        here = Path(os.path.commonpath([os.getcwd(), shared]))
     except ValueError:  # They are on different drives.
         return list(names)
+    root = max(here, Path(shared).parent.parent, key=lambda folder: len(folder.parts))
     return [Path(path).relative_to(root).as_posix() for path in paths]
 
 

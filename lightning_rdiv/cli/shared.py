@@ -34,7 +34,9 @@ def read_arguments(arguments: Namespace, schema: type[S]) -> tuple[list[str], S]
     ]
 
     pairs = dict(map(config.split_override, overrides))
-    verbatim = {key.removeprefix("read."): pairs.pop(key) for key in VERBATIM if key in pairs}
+    verbatim: dict[str, Any] = {
+        key.removeprefix("read."): pairs.pop(key) for key in VERBATIM if key in pairs
+    }
     parsed = (f"{key}={value}" for key, value in pairs.items())
 
     flags = {name: getattr(arguments, name) for name in flags_of(schema)}

@@ -106,8 +106,8 @@ class Counts:
     column: str
     values: Floats  # in rising order; for categories, places in `names`
     names: list[str] | None
-    p: Floats
-    q: Floats
+    p: np.ndarray
+    q: np.ndarray
     rows: tuple[int, int]  # of p and q, with those that have no value
 
     @classmethod

@@ -200,7 +200,8 @@ class Feeder:
         state.reference["largest_size"] = max(watch.sizes(tally)[0] for tally in tallies)
         if not labelled:
             return
-        assert rows.labels is not None
+        labels = rows.labels
+        assert labels is not None
         if self.model is not None:
             outputs = scoring.outputs_on(self.model, batch.merged, self.scoring, self.engine)
             choices = replace(self.scoring, metric=settings.metric, tolerance=0.0, trained=True)
@@ -213,7 +214,7 @@ class Feeder:
                 rows.table, predictions, settings.metric, settings.alpha, settings.seed
             )
         if state.columns.task == "classification":
-            state.classes = [str(label) for label in rows.labels.dropna().unique()]
+            state.classes = [str(label) for label in labels.dropna().unique()]
         state.labelled_share = float(rows.labelled.mean())
         table = rows.outcomes(state.classes)
         about = list(table.columns.difference(rows.table.columns))

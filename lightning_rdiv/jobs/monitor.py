@@ -258,7 +258,8 @@ def _storable(settings: MonitorSettings) -> dict[str, Any]:
 
 def _resumed(stored: dict[str, Any], given: MonitorSettings, folder: Path) -> MonitorSettings:
     """What is left at its default is as it was. Anything else must be the same."""
-    defaults, values = _storable(MonitorSettings()), {}
+    defaults = _storable(MonitorSettings())
+    values: dict[str, Any] = {}
     for name, value in _storable(given).items():
         was = stored.get(name, defaults[name])
         if was == GIVEN_AGAIN and value == defaults[name]:

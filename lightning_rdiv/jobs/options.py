@@ -14,7 +14,7 @@ S = TypeVar("S", bound=DataSettings)
 
 def settings_from(kind: type[S], arguments: Mapping[str, Any]) -> S:
     """Each argument has the name of its field. `None` leaves the default."""
-    values = {}
+    values: dict[str, Any] = {}
     for entry in fields(kind):
         value = arguments.get(entry.name)
         if value is None:

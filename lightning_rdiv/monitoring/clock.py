@@ -194,5 +194,5 @@ def _from_numbers(texts: pd.Series) -> pd.Series:
             return pd.to_datetime(texts, format=written, errors="coerce")
     for unit, scale in _EPOCH_UNITS.items():
         if numbers.between(3e8 * scale, 4.2e9 * scale).all():
-            return pd.to_datetime(numbers, unit=unit, utc=True)  # type: ignore[call-overload]
+            return pd.to_datetime(numbers, unit=unit, utc=True)
     return pd.Series(pd.NaT, texts.index)

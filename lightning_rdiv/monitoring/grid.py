@@ -51,7 +51,7 @@ def source_of(column: str) -> str:
 def involving(grid: Cells, columns: Collection[str]) -> np.ndarray:
     """Which cells have a condition on one of `columns`."""
     on_column = np.array([*(source_of(each.column) in columns for each in grid.conditions), False])
-    return on_column[grid.parts].any(1)
+    return np.any(on_column[grid.parts], axis=1)
 
 
 def narrowed(grid: Cells, cells: np.ndarray) -> Cells:

@@ -44,7 +44,7 @@ class History:
             self._end(f"{COLUMNS} {name}", key)
         for name in [name for name in flaws if name not in self.flaws]:
             finding = {"text": flaws[name], "columns": [name], "where": None, "p_value": None}
-            alarm = Alarm(key, None, 1.0, 1.0, [finding | {"size": 1.0, "conditions": []}])  # type: ignore[list-item]
+            alarm = Alarm(key, None, 1.0, 1.0, [finding | {"size": 1.0, "conditions": []}])
             self._begin(f"{COLUMNS} {name}", COLUMNS, key, alarm)
         self.flaws = flaws
 

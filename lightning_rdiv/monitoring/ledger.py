@@ -55,7 +55,8 @@ class Imprint:
     def of(cls, hashes: np.ndarray, moments: np.ndarray) -> "Imprint":
         ends = [moments.argmin(), moments.argmax()]
         marks = np.union1d(np.unique(hashes)[:MARKS], hashes[ends]).tolist()
-        return cls(len(hashes), *moments[ends].tolist(), marks)
+        first, last = moments[ends].tolist()
+        return cls(len(hashes), first, last, marks)
 
     def __add__(self, other: "Imprint") -> "Imprint":
         ends = min(self.first, other.first), max(self.last, other.last)

@@ -101,7 +101,7 @@ class Contrast:
     def of(cls, level: Level, span: Sequence[Tally], spread: np.ndarray | float = 0) -> "Contrast":
         totals = by_season(span).values()
         rows = sum(total.rows for total in totals)
-        after = sum(total.counts for total in totals) / np.float64(rows)
+        after = np.sum([total.counts for total in totals], 0) / rows
         before, variance = np.zeros((2, len(after)))
         for total in totals:
             usual, weight = level.usual(total.season), total.rows / rows

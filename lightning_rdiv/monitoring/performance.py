@@ -47,7 +47,7 @@ class Performance:
             kept,
             1 - alpha,
             seed,
-            usual and usual.value,
+            None if usual is None else usual.value,
         )
 
     @cached_property
@@ -70,8 +70,8 @@ class Performance:
             )
         if entry["q"] is None or entry["interval"] is None:
             return None
-        labelled = int(predictions.labelled.sum())
-        return Reading(entry["q"], *map(float, entry["interval"]), len(table), labelled)  # type: ignore[call-arg]
+        low, high = map(float, entry["interval"])
+        return Reading(entry["q"], low, high, len(table), int(predictions.labelled.sum()))
 
 
 def pooled(first: Reading | None, second: Reading | None) -> Reading | None:

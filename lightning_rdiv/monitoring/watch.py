@@ -141,16 +141,20 @@ class Watch:
             return replace(verdict, too_small=True)
 
         usual = Contrast.of(self.normal, span).before if self.changed else contrast.before
-        gaps = [float((shares - usual)[cells[0]]) for shares in (contrast.before, contrast.after)]
+        before, after = (
+            float((own - usual)[cells[0]]) for own in (contrast.before, contrast.after)
+        )
         if self.changed and contrast.scores[cells[0]] < STEP_SCORE:
             return verdict
         p_values = None if self.by_windows else cell_p_values(self.level, span, self.grid.weights)
         self.level = earlier
         self.changed = Level([replace(tally, odd=False) for tally in span], self.normal.kept)
-        if abs(gaps[1]) <= 2 * abs(gaps[0]):  # The open change has only grown a little, or shrunk.
+        if abs(after) <= 2 * abs(before):  # The open change has only grown a little, or shrunk.
             return verdict
-        self.changes.append(Change.of(span[-1].key, cells[0], *gaps, contrast.scores[cells[0]]))
-        size = max(np.abs(contrast.gap[[lower.argmax(), *cells] if lower.any() else cells]))
+        self.changes.append(
+            Change.of(span[-1].key, cells[0], before, after, contrast.scores[cells[0]])
+        )
+        size = max(np.abs(contrast.gap[[int(lower.argmax()), *cells] if lower.any() else cells]))
         findings = findings_of(self.grid, contrast, cells, p_values)
         alarm = Alarm(span[0].key, verdict.p_value, float(size), float(lower.max()), findings)
         return replace(verdict, alarm=alarm)
@@ -178,7 +182,7 @@ class Watch:
     @cached_property
     def _single_cells(self) -> dict[str, list[int]]:
         cells: dict[str, list[int]] = {}
-        for cell in np.flatnonzero(self.grid.depths == 1):
+        for cell in np.flatnonzero(self.grid.depths == 1).tolist():
             cells.setdefault(source_of(self.grid[cell][0].column), []).append(cell)
         return cells
 

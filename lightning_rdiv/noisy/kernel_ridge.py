@@ -8,7 +8,7 @@ LANDMARKS = 1200
 MAX_FIT_ROWS = 50_000
 CHUNK_ROWS = 8192
 TUNING_FOLDS = 3
-PENALTIES = (10, 3, 1, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)  # times the features' mean energy
+PENALTIES = (10.0, 3.0, 1.0, 0.3, 0.1, 0.03, 0.01, 1e-3, 1e-4)  # times the mean energy
 
 
 class KernelFeatures:

@@ -41,7 +41,7 @@ def task_by_neighbours(x: Tensor, values: np.ndarray) -> str:
 
 
 def refuse_label_matrix(y: object) -> None:
-    shape = getattr(y, "shape", ())
+    shape: tuple[int, ...] = getattr(y, "shape", ())
     if len(shape) == 2 and shape[1] > 1:
         raise InputError(
             f"The labels have {shape[1]} columns, and multi-label data is not supported. Audit "

@@ -44,7 +44,8 @@ class Axis:
 
     def edges(self, values: np.ndarray) -> np.ndarray:
         """For values on a grid, such as whole numbers, each bin takes whole steps of it."""
-        warped = np.linspace(*self._warped(np.array([self.low, self.high])), BINS + 1)
+        low, high = self._warped(np.array([self.low, self.high]))
+        warped = np.linspace(low, high, BINS + 1)
         edges = warped if self.unit is None else np.sinh(warped) * self.unit
         step = _grid_step(values[(values >= self.low) & (values <= self.high)])
         if step is None:

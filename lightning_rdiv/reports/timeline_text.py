@@ -56,7 +56,7 @@ def metric_sentence(timeline: Timeline) -> str | None:
         return None
 
     def value(start: object) -> str:
-        reading = readings[start]  # type: ignore[index]
+        reading = readings[start]
         return f"{reading.value:.3g}{' (estimated)' * reading.estimated}"
 
     lower_is_better = timeline.metric in ("mae", "rmse", "log_loss", "calibration")
@@ -77,8 +77,8 @@ def method_sentence(timeline: Timeline) -> str:
         "windows": "Windows are the unit: a change must stand out from how windows usually vary.",
     }[timeline.unit]
     return (
-        f"Windows of {_length(window)}{season}; {reference['name']} has {reference['windows']:,}, with "
-        f"{reference['rows']:,} rows. {unit}"
+        f"Windows of {_length(window)}{season}; {reference['name']} has {reference['windows']:,}, "
+        f"with {reference['rows']:,} rows. {unit}"
     )
 
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import asdict, dataclass, field
 from functools import cached_property
-from typing import Any, ClassVar
+from typing import Any, ClassVar, TypeAlias
 
 import pandas as pd
 
@@ -12,7 +12,7 @@ from lightning_rdiv.notices import by_weight
 from lightning_rdiv.results.showing import Shown
 from lightning_rdiv.schema.roles import Schema
 
-Start = pd.Timestamp | int | str
+Start: TypeAlias = pd.Timestamp | int | str
 """A window's first moment. Without times: the number of its first row, or its file's name."""
 
 
@@ -191,7 +191,7 @@ class Timeline(Shown):
             **{name: getattr(self, name) for name in names},
             "episodes": [asdict(episode) for episode in self.episodes],
             "windows": [
-                {**row, "columns": record.columns}  # type: ignore[dict-item]
+                {**row, "columns": record.columns}
                 for row, record in zip(windows, self.records, strict=True)
             ],
             "schema": self.schema.to_dict(),

@@ -5,6 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import accumulate, pairwise
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -57,7 +58,7 @@ class Cells:
         return [slice(*ends) for ends in pairwise(accumulate(map(len, self.parts), initial=0))]
 
     @cached_property
-    def examples(self) -> list[object]:
+    def examples(self) -> list[Any]:
         """The first cell that is not missing, from each sample that has one."""
         firsts = ((part, part.notna().to_numpy()) for part in self.parts)
         return [part.iloc[present.argmax()] for part, present in firsts if present.any()]

@@ -52,10 +52,9 @@ def require_complete(missing: np.ndarray, cells: Cells, role: str) -> None:
         return
     row = int(missing.argmax())
     cell = cell_at(cells, row)
-    marked = isinstance(cell, str) and cell.strip() in BLANKS and cell.strip()
-    hint = (
-        f" If {cell.strip()} is a real value, set read.values=[{cell.strip()!r}]." if marked else ""
-    )
+    mark = cell.strip() if isinstance(cell, str) else ""
+    marked = mark and mark in BLANKS
+    hint = f" If {mark} is a real value, set read.values=[{mark!r}]." if marked else ""
     raise InputError(
         f"{cells.locate(row)}, column {cells.name!r}: the {role} is missing or infinite "
         f"({missing.sum():,} in all). Fill in or remove those rows.{hint}"

@@ -28,7 +28,7 @@ def as_vectors(cells: Cells) -> np.ndarray:
     present = np.concatenate([part.notna().to_numpy() for part in cells.parts])
     lists = (cell for part in cells.parts for cell in part.dropna())
     vectors = np.empty((len(cells), 0))
-    for row, cell in zip(np.flatnonzero(present), lists, strict=True):
+    for row, cell in zip(np.flatnonzero(present).tolist(), lists, strict=True):
         vector = _vector(cell, cells, row)
         if not vectors.size and len(vector):
             size = len(cells) * len(vector)

@@ -86,7 +86,7 @@ class Cells:
     def involve(self, column: str) -> Mask:
         """Which cells have a condition on `column`."""
         on_column = np.array([*(each.column == column for each in self.conditions), False])
-        return on_column[self.parts].any(1)
+        return np.any(on_column[self.parts], axis=1)
 
     def text(self, cell: int) -> str:
         return " and ".join(map(str, self[cell]))

@@ -41,7 +41,7 @@ class Units:
         large = 2 * rng.permutation(np.flatnonzero(in_large & ~in_small))
         shared = 2 * rng.permutation(np.flatnonzero(in_small & in_large))
         fewest = min(len(small), len(large)) + len(shared)
-        block = max(1, min(np.count_nonzero(sizes) // MAX_UNITS, fewest // MIN_BLOCKS))
+        block = max(1, min(int(np.count_nonzero(sizes)) // MAX_UNITS, fewest // MIN_BLOCKS))
         large = large[: max(MAX_UNITS * block, MAX_ODDS * len(small))]
 
         strata = [(small, large)]

@@ -93,7 +93,7 @@ def dinov2(pictures: np.ndarray) -> np.ndarray:
     vectors = []
     for batch in np.array_split(pictures.transpose(0, 2, 3, 1), len(pictures) // 25):
         large = [Image.fromarray(one).resize((112, 112), Image.Resampling.BICUBIC) for one in batch]
-        pixels = torch.tensor(np.stack(large)).permute(0, 3, 1, 2) / 255
+        pixels = torch.tensor(np.array(large)).permute(0, 3, 1, 2) / 255
         vectors.append(model(pixel_values=ImageNetInput()(pixels)).pooler_output.numpy())
     return np.concatenate(vectors)
 

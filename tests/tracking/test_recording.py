@@ -67,6 +67,10 @@ def test_a_job_around_the_command_silences_nothing(rdiv, mlflow, sales, monkeypa
     [
         (["a.csv", "b.csv"], ["a.csv", "b.csv"]),
         (["../ref/data.csv", "data.csv"], ["ref/data.csv", "march/data.csv"]),
+        (
+            ["/far/away/2024/03/a.csv", "/far/away/2024/03/b.csv"],
+            ["2024/03/a.csv", "2024/03/b.csv"],
+        ),
     ],
 )
 def test_names_keep_the_folders_that_tell_files_apart(given, names, monkeypatch):

@@ -103,7 +103,7 @@ class EmbeddingEncoder(Encoder):
                 f"These rows have {values.shape[1]} features, where the first had {self.width}. "
                 "Use the same features."
             )
-        features = np.subtract(values, np.float32(self.centres), dtype=np.float32)
+        features = np.subtract(values, np.array(self.centres, np.float32), dtype=np.float32)
         return np.divide(features, self.scale, out=features)
 
     @property

@@ -41,7 +41,8 @@ def find(question: Question, outcome: Outcome, reject: bool) -> list[dict[str, A
     for candidate in splitters:
         left.take(candidate)
 
-    chosen, last = [], splitters[:1]
+    chosen: list[Candidate] = []
+    last = splitters[:1]
     while len(chosen) + len(last) < MAX_FINDINGS and (best := _next(leads, left, alpha)):
         left.take(best)
         chosen.append(best)

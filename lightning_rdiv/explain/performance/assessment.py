@@ -111,7 +111,7 @@ class Assessment:
         """A metric's interval on the reference, which takes no estimate."""
         metric = self._metrics[name]
         p = self._read(metric, self._cases_of_p)
-        return p and self._interval(p, metric.clip(p.value), metric.clip)
+        return None if p is None else self._interval(p, metric.clip(p.value), metric.clip)
 
     def worsening(self, name: str) -> Reading:
         """How much worse a metric, or the `loss`, is on the new rows."""

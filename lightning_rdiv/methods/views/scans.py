@@ -78,7 +78,8 @@ class ShareScan:
 
     def __init__(self, sets: RowSets, deals: Deals) -> None:
         self.sets, self.unit_sizes = sets, _head(deals, sets.among).unit_sizes.float()
-        self.units, self.starts, self.copies = deals.unit[sets.rows], sets.starts, None
+        self.units, self.starts = deals.unit[sets.rows], sets.starts
+        self.copies: Tensor | None = None
         # How many times as much each count varies because rows are dealt together.
         self.inflation = torch.ones_like(sets.sizes, dtype=torch.float32)[:, None]
         if self.unit_sizes.max() > 1:
