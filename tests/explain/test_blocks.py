@@ -122,6 +122,13 @@ def test_blurred_pictures_are_called_so(rng):
     assert finding["size"] == pytest.approx(1 / 3, abs=0.05)
 
 
+def test_pictures_that_are_gone_are_the_unusual_ones(rng):
+    p, q = rng.random((2, 100, 16, 16))
+    p[:20] -= 0.3
+    text = compare(p, q, permutations=199).findings[0]["text"]
+    assert text == "picture is unusually dark in 0% of rows, down from 20%"
+
+
 def test_a_new_cluster_of_vectors_is_sized(rng):
     p, q = rng.normal(size=(2, 200, 32))
     q[:20] = 0.3 * q[:20] + rng.normal(size=32)

@@ -21,6 +21,7 @@ LOOKS = (
     ("colourful", "grey"),
     ("sharp or noisy", "blurry or smooth"),
 )
+USUAL = 0.75  # With more of the pictures than this, it is the others that are unusual.
 CHUNK_PICTURES = 256
 
 
@@ -60,6 +61,10 @@ class VectorChanges:
         assert self.looks is not None
         values = self.looks[:, feature].numpy()
         rows = extremes(values, self.in_q, active)
+        if rows.inside.mean() > USUAL:
+            rows = RowSet(
+                ~rows.inside, self.in_q, None if rows.strength is None else -rows.strength
+            )
         word = LOOKS[feature][int(values[rows.inside].mean() < values[active].mean())]
         return _account(f"is unusually {word} {rows.in_rows}", rows)
 
