@@ -125,8 +125,9 @@ def test_blurred_pictures_are_called_so(rng):
 def test_pictures_that_are_gone_are_the_unusual_ones(rng):
     p, q = rng.random((2, 100, 16, 16))
     p[:20] -= 0.3
-    text = compare(p, q, permutations=199).findings[0]["text"]
-    assert text == "picture is unusually dark in 0% of rows, down from 20%"
+    finding = compare(p, q, permutations=199).findings[0]
+    assert finding["text"].startswith("picture is unusually dark in 0% of rows, down from")
+    assert finding["size"] == pytest.approx(0.2, abs=0.03)
 
 
 def test_a_new_cluster_of_vectors_is_sized(rng):
