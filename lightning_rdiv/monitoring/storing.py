@@ -17,6 +17,7 @@ from lightning_rdiv.notices import Minor
 from lightning_rdiv.runtime.files import write_atomically
 
 FORMAT = 1
+_PLAIN = {str, int, float, bool, type(None)}
 _DAMAGE = (ValueError, KeyError, TypeError, EOFError, zipfile.BadZipFile, zlib.error)
 
 
@@ -45,6 +46,8 @@ def read_state(path: Path, classes: Iterable[type]) -> Any:
 
 def _encoded(value: Any, arrays: dict[str, np.ndarray]) -> Any:
     """Whatever JSON has no plain form for becomes `{kind: content}`."""
+    if type(value) in _PLAIN:  # Most of a long history is.
+        return value
     match value:
         case Minor():
             return {"minor": str(value)}
