@@ -18,11 +18,11 @@ def main(arguments: Namespace) -> int:
     shared.check_outputs([arguments.out, arguments.report], inputs)
 
     with Recording(settings, "audit", paths) as run:
-        # These load torch, so they wait until the cheap checks have passed.
-        from lightning_rdiv.jobs.audit import run_audit
-        from lightning_rdiv.reports.audit_page import audit_page, audit_summary
-        from lightning_rdiv.reports.spreadsheet import to_csv
-        from lightning_rdiv.runtime.engine import Engine
+        with shared.loading_torch():
+            from lightning_rdiv.jobs.audit import run_audit
+            from lightning_rdiv.reports.audit_page import audit_page, audit_summary
+            from lightning_rdiv.reports.spreadsheet import to_csv
+            from lightning_rdiv.runtime.engine import Engine
 
         with redirect_stdout(sys.stderr):  # A user's model may print.
             audit = run_audit(paths[0], settings, Engine.of(settings, progress=True))

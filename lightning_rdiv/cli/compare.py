@@ -25,10 +25,10 @@ def main(arguments: Namespace) -> int:
     shared.check_outputs([arguments.report, saved], [*paths, settings.model, settings.schema])
 
     with Recording(settings, "compare", paths) as run:
-        # These load torch, so they wait until the cheap checks have passed.
-        from lightning_rdiv.jobs.compare import run_comparison
-        from lightning_rdiv.reports.terminal import comparison_summary
-        from lightning_rdiv.runtime.engine import Engine
+        with shared.loading_torch():
+            from lightning_rdiv.jobs.compare import run_comparison
+            from lightning_rdiv.reports.terminal import comparison_summary
+            from lightning_rdiv.runtime.engine import Engine
 
         with redirect_stdout(sys.stderr):  # A user's model may print.
             result = run_comparison(paths[0], paths[-1], settings, Engine.of(settings, True))

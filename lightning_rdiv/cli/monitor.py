@@ -45,9 +45,9 @@ def main(arguments: Namespace) -> int:
     if settings.tracking.enabled:
         store.require_store(store.tracking_uri())
 
-    # These load torch, so they wait until the cheap checks have passed.
-    from lightning_rdiv.jobs.monitor import opened
-    from lightning_rdiv.reports.timeline_text import timeline_summary
+    with shared.loading_torch():
+        from lightning_rdiv.jobs.monitor import opened
+        from lightning_rdiv.reports.timeline_text import timeline_summary
 
     with ExitStack() as stack:
         with redirect_stdout(sys.stderr):  # A user's model may print.

@@ -1,13 +1,15 @@
-"""What `compare` and `audit` have in common."""
+"""What `compare`, `audit` and `monitor` have in common."""
 
 import errno
+import gc
 import glob
 import json
 import os
 import re
 import sys
 from argparse import Namespace
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryFile
@@ -86,6 +88,23 @@ def _require_writable(path: Path) -> None:
             TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
+
+
+@contextmanager
+def loading_torch() -> Iterator[None]:
+    """For the imports that wait until the cheap checks have passed.
+
+    Searching their objects for garbage, as they load and again at exit, would take seconds.
+    """
+    if "torch" in sys.modules:  # The process is a caller's, and so is its collector.
+        yield
+        return
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def show(result: Any, summary: str | Callable[[Any], str], as_json: bool) -> None:
