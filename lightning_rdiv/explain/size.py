@@ -6,6 +6,7 @@ import numpy as np
 
 from lightning_rdiv.explain.sides import Described, balancing_weights, fit_scorers
 from lightning_rdiv.methods.base import Question
+from lightning_rdiv.runtime.devices import ONE_BLAS_THREAD
 from lightning_rdiv.runtime.seeding import stream
 from lightning_rdiv.stats.distance import share_gap, share_gap_bound
 
@@ -35,7 +36,8 @@ def measure_size(question: Question) -> tuple[float, float]:
         training, new = np.flatnonzero(stage < step), np.flatnonzero(stage == step)
         if min(np.bincount(in_q[training], minlength=2)) < 2 or not len(new):
             continue
-        scores = np.stack([score(new) for score in fit_scorers(rows, training)])
+        with ONE_BLAS_THREAD:
+            scores = np.stack([score(new) for score in fit_scorers(rows, training)])
         if seen:
             scorer, threshold = _choose(*(np.hstack(part) for part in zip(*seen, strict=True)))
             inside[new], judged[new] = scores[scorer] > threshold, True

@@ -8,6 +8,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import torch
+from threadpoolctl import threadpool_limits
 from torch import Tensor
 
 from lightning_rdiv.errors import InputError
@@ -103,6 +104,12 @@ def _repeatable_kernels(undo: ExitStack) -> None:
         warnings.filterwarnings("ignore", ".* does not have a deterministic implementation")
 
 
+def _one_blas_thread(undo: ExitStack) -> None:
+    """NumPy and SciPy each have a pool of threads. Called in turn, the idle one spins."""
+    undo.enter_context(threadpool_limits(1, "blas"))
+
+
+ONE_BLAS_THREAD = _SharedSetting(_one_blas_thread)
 _FULL_PRECISION = _SharedSetting(_full_precision)
 _REPEATABLE_KERNELS = _SharedSetting(_repeatable_kernels)
 
