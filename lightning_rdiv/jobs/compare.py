@@ -21,7 +21,6 @@ from lightning_rdiv.jobs.scoring import outputs_table, stored_model, users_model
 from lightning_rdiv.methods.base import Method, Outcome, Question
 from lightning_rdiv.methods.fuse import RDivFuse
 from lightning_rdiv.methods.rdiv import RDiv
-from lightning_rdiv.models.classes import zero_or_one
 from lightning_rdiv.models.predictions import as_predictions
 from lightning_rdiv.notices import Minor
 from lightning_rdiv.readers.reading import split_sample
@@ -107,7 +106,8 @@ def _gate(posed: Posed, assessment: Assessment | None) -> Outcome:
     losses = None if posed.of_outputs is not None else question.fit().scores.losses
     worsening: Reading | None
     if assessment is not None:
-        _require_clear_classes(posed, assessment)
+        model = posed.scored.model if posed.scored else None
+        doubts.require_clear_classes(assessment, model, settings.metric)
         worsening = assessment.worsening(settings.metric or "loss")
     elif settings.metric is not None or losses is None:
         raise InputError("A metric needs labels (--target), and a model that predicts them.")
@@ -119,15 +119,6 @@ def _gate(posed: Posed, assessment: Assessment | None) -> Outcome:
         raise InputError("A tolerance needs at least two groups in each sample.")
     statistics = gate_statistics(worsening, settings.tolerance or 0, settings.permutations)
     return Outcome(torch.as_tensor(statistics), losses, typicality=losses)
-
-
-def _require_clear_classes(posed: Posed, assessment: Assessment) -> None:
-    """Nobody reads the notices of a gate that passes, so a doubtful guess stops it."""
-    settings, classes = posed.question.settings, assessment.predictions.classes or []
-    guessed = posed.scored and not (posed.scored.model.classes or zero_or_one(classes))
-    doubt = doubts.backwards(assessment) if guessed and settings.positive is None else None
-    if doubt := doubt or doubts.common_positive(assessment, settings.metric):
-        raise InputError(doubt)
 
 
 def _result(

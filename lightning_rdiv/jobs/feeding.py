@@ -21,7 +21,7 @@ from lightning_rdiv.monitoring.clock import Clock
 from lightning_rdiv.monitoring.columns import Batch, Columns
 from lightning_rdiv.monitoring.grid import source_of
 from lightning_rdiv.monitoring.ledger import Arrivals, ByTime, InOrder, Piece
-from lightning_rdiv.monitoring.performance import Performance
+from lightning_rdiv.monitoring.performance import Performance, doubts_on_reference
 from lightning_rdiv.monitoring.sketches import Describer
 from lightning_rdiv.monitoring.state import DATA, LABELS, Rows, State
 from lightning_rdiv.notices import Minor
@@ -49,8 +49,8 @@ class Feeder:
 
     def __post_init__(self) -> None:
         settings = self.settings
-        shared = ("seed", "prediction", "ignore", "schema", "read", "task", "model_class")
-        self.scoring = CompareSettings(**{name: getattr(settings, name) for name in shared})
+        shared = "seed prediction positive ignore schema read task model_class"
+        self.scoring = CompareSettings(**{name: getattr(settings, name) for name in shared.split()})
         if isinstance(settings.model, str | Path):
             self.scoring = scoring.with_model_loaded(
                 replace(self.scoring, model=str(settings.model))
@@ -191,7 +191,7 @@ class Feeder:
             raise InputError(
                 f"The reference needs labels (--target) on at least {learning.LEAST_ROWS} rows."
             )
-        if settings.metric and self.model is None:
+        if (settings.metric or settings.positive) and self.model is None:
             raise InputError("A metric needs a model (--model), or its outputs (--prediction).")
         alpha = settings.alpha / (1 + labelled)
         watch, tallies = learning.begin_watch(rows.table, fitting, pieces, settings, alpha, [])
@@ -209,6 +209,7 @@ class Feeder:
             if predictions is None:
                 raise InputError(f"{self.model.subject} predicts no labels, so it has no metric.")
             state.notices += predictions.notices
+            state.notices += doubts_on_reference(rows.table, predictions, self.model, settings)
             rows = replace(rows, predictions=predictions)
             state.performance = Performance.begin(
                 rows.table, predictions, settings.metric, settings.alpha, settings.seed

@@ -73,6 +73,7 @@ class Monitor:
         prediction: Columns | None = None,
         model: Any = None,
         metric: str | None = None,
+        positive: Any = None,
         task: str = MonitorSettings.task,
         timezone: str | None = None,
         time_format: str | None = None,

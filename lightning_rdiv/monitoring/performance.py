@@ -7,11 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from lightning_rdiv.explain.performance import doubts
 from lightning_rdiv.explain.performance.assessment import Reference, Rows
 from lightning_rdiv.explain.performance.metrics import Cases, metrics_of, require_metric
+from lightning_rdiv.models.base import Model
 from lightning_rdiv.models.judging import Predictions
 from lightning_rdiv.results.timeline import Reading
 from lightning_rdiv.runtime.seeding import stream
+from lightning_rdiv.settings.monitor import MonitorSettings
 
 MOST_ROWS = 10_000  # of the reference, which are stored to learn the estimate from
 
@@ -62,6 +65,13 @@ class Performance:
             sure = np.eye(self.predictions.chances.shape[1])[predictions.predicted]
             predictions = replace(predictions, chances=sure)
         assessment = self._reference.assess(Rows(table, predictions), self.confidence)
+        if assessment.lone_class is not None:
+            notices.append(
+                f"In some windows every label is {assessment.lone_class!r}, so the estimate of "
+                f"{self.metric} leaves them out. If a blank stands for another class, fill it in."
+            )
+            unlabelled = replace(predictions, labels=np.full(len(table), np.nan))
+            assessment = self._reference.assess(Rows(table, unlabelled), self.confidence)
         entry = assessment.describe(self.metric)
         if assessment.estimated and assessment.support_warning:
             notices.append(
@@ -72,6 +82,21 @@ class Performance:
             return None
         low, high = map(float, entry["interval"])
         return Reading(entry["q"], low, high, len(table), int(predictions.labelled.sum()))
+
+
+def doubts_on_reference(
+    table: pd.DataFrame, predictions: Predictions, model: Model, settings: MonitorSettings
+) -> list[str]:
+    """Notices. Raises `InputError` where the metric may be about the wrong class."""
+    rows = Rows(table, predictions)
+    reference = Reference(rows, settings.seed)
+    assessment = reference.assess(reference.rows)
+    doubts.require_clear_classes(assessment, model, settings.metric)
+    chosen = doubts.labelled_by_choice(rows, stream(settings.seed, "labels")) and (
+        "The reference's rows that have labels are unlike those that have none, so its metric "
+        "stands for that kind of row alone, and the windows' estimates are guesses."
+    )
+    return [notice for notice in (doubts.backwards(assessment), chosen) if notice]
 
 
 def pooled(first: Reading | None, second: Reading | None) -> Reading | None:

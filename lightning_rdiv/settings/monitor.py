@@ -35,6 +35,7 @@ class MonitorSettings(DataSettings):
     unit: str | None = flag("rows|windows", "what is independent; the reference tells by default")
     model: Any = flag("FILE", "a trained model whose metric to follow. Loading runs its code")
     metric: str | None = flag("M", "accuracy, recall, precision, f1, auc, mae or rmse")
+    positive: str | None = flag("CLASS", "the class of precision, recall, F1 and a lone score")
     timezone: str | None = flag("ZONE", "where days begin, as in Europe/Paris")
     time_format: str | None = flag("F", "how dates are written, as in %%d/%%m/%%Y")
     task: str = "auto"
@@ -43,6 +44,7 @@ class MonitorSettings(DataSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         self.window = _window(self.window)
+        self.positive = None if self.positive is None else str(self.positive)
         if not 0 < self.alpha < 1:
             raise InputError(f"alpha must lie between 0 and 1, not {self.alpha}.")
         if not isinstance(self.horizon, Integral) or self.horizon < 1:

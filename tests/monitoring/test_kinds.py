@@ -6,7 +6,7 @@ import pytest
 from monitoring.days import day, noticed, shifted, shop
 from scipy.special import expit
 from sklearn.linear_model import LinearRegression
-from sklearn.metrics import roc_auc_score
+from sklearn.metrics import recall_score, roc_auc_score
 
 from lightning_rdiv import InputError, Monitor, monitor
 
@@ -42,6 +42,56 @@ def test_a_change_in_the_labels_alone_alarms_when_they_come(rng):
     assert (timeline.new_alarms, timeline.episodes[0].about) == ([day(13)], ["labels"])
     assert "region is east" in timeline.findings[0]["text"]
     assert timeline.windows.accuracy[3:].max() < timeline.windows.accuracy[:3].min()
+
+
+def worded(table):
+    """Frauds are rare, and sort before the other class."""
+    chance = table.chance**3
+    fraud = np.random.default_rng(0).random(len(table)) < chance
+    return table.assign(chance=chance, sold=np.where(fraud, "fraud", "ok"))
+
+
+@pytest.mark.parametrize(
+    ("of_ok", "metric", "doubt"), [(False, None, "worse than a coin"), (True, "recall", "rarer")]
+)
+def test_a_doubtful_guess_at_the_positive_class_stops_a_monitor(rng, of_ok, metric, doubt):
+    reference = worded(scored(rng, shop(rng, range(10))))
+    reference["chance"] = abs(of_ok - reference.chance)
+    with pytest.raises(InputError, match=f"{doubt}.*--positive"):
+        Monitor(reference, **LOGGED, metric=metric)
+
+
+def test_the_named_positive_class_is_followed_from_a_saved_state(rng):
+    table = worded(scored(rng, shop(rng, range(13))))
+    reference, current = table[:2000], table[2000:]
+    Monitor(reference, **LOGGED, metric="recall", positive="fraud").save("state")
+    truths = [
+        recall_score(rows.sold == "fraud", rows.chance > 0.5) for _, rows in current.groupby("day")
+    ]
+    np.testing.assert_allclose(Monitor.load("state").update(current).windows.recall, truths)
+
+
+def test_labels_that_come_for_the_rare_class_alone_do_not_bend_the_estimate(rng):
+    table = worded(scored(rng, shop(rng, range(13), 400)))
+    reference, current = table[:4000], table[4000:]
+    reported = current.assign(sold=current.sold.where(current.sold == "fraud"))
+    timeline = monitor(reference, reported, **LOGGED, positive="fraud")
+    truths = ((current.chance > 0.5) == (current.sold == "fraud")).groupby(current.day).mean()
+    np.testing.assert_allclose(timeline.windows.accuracy, truths, atol=0.05)
+    assert noticed(timeline, "every label is 'fraud'")
+
+
+@pytest.mark.parametrize(
+    ("spoil", "doubt"),
+    [
+        (lambda t: t.assign(chance=1 - t.chance), "worse than a coin"),
+        (lambda t: t.assign(sold=t.sold.where(t.chance > 0.5)), "unlike those that have none"),
+    ],
+)
+def test_a_reference_whose_metric_misleads_gets_a_notice(rng, spoil, doubt):
+    reference = scored(rng, shop(rng, range(10)))
+    assert noticed(Monitor(spoil(reference), **LOGGED).timeline, doubt)
+    assert not noticed(Monitor(reference, **LOGGED).timeline, doubt)
 
 
 def test_a_model_is_followed_and_is_not_stored(rng):

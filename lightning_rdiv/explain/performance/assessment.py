@@ -177,19 +177,22 @@ class Assessment:
                 "label depends on the inputs as it did in the first. A change in that relation "
                 "cannot be seen without labels."
             )
-        return [notice, *filter(None, [self._one_class_warning(), self.support_warning])]
+        lone = self.lone_class and (
+            f"Every label in the second sample is {self.lone_class!r}. If a blank stands for "
+            "another class, fill it in: as it is, the estimates are far off."
+        )
+        return [notice, *filter(None, [lone, self.support_warning])]
 
-    def _one_class_warning(self) -> str | None:
-        """Logs of frauds or complaints hold a label only where one was reported."""
+    @cached_property
+    def lone_class(self) -> str | None:
+        """The only class among some new labels, if it is rare: only frauds get reported."""
         old, new = self.reference.rows.predictions, self.new.predictions
         given = np.unique(new.labels[new.labelled])
-        lone = self.judged_by_labels and len(given) == 1
-        if new.classes is None or not lone or np.mean(old.labels == given[0]) > 0.5:
+        if new.classes is None or not self.estimated or len(given) != 1:
             return None
-        return (
-            f"Every label in the second sample is {str(new.classes[int(given[0])])!r}. If a blank "
-            "stands for another class, fill it in: as it is, the estimates are far off."
-        )
+        # A few labels may all be of one class by chance.
+        share, count = np.mean(old.labels == given[0]), min(new.labelled.sum(), LEAST_LABELS)
+        return str(new.classes[int(given[0])]) if share**count <= 0.5**LEAST_LABELS else None
 
     @cached_property
     def support_warning(self) -> str | None:

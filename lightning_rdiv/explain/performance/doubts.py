@@ -2,7 +2,9 @@
 
 import numpy as np
 
+from lightning_rdiv.errors import InputError
 from lightning_rdiv.explain.performance.assessment import LEAST_LABELS, Assessment, Rows
+from lightning_rdiv.models.base import Model
 from lightning_rdiv.models.classes import zero_or_one
 from lightning_rdiv.settings.compare import METRIC_TITLES, OF_ONE_CLASS
 from lightning_rdiv.stats.gaps import mean_gap
@@ -34,6 +36,15 @@ def labelled_by_choice(rows: Rows, rng: np.random.Generator) -> bool:
     return gap is not None and gap.chance_at_most(0) < CLEARLY
 
 
+def require_clear_classes(assessment: Assessment, model: Model | None, metric: str | None) -> None:
+    """Nobody reads the notices of a check that passes, so a doubtful guess stops it."""
+    predictions = assessment.predictions
+    guessed = model is not None and not (model.classes or zero_or_one(predictions.classes or []))
+    doubt = backwards(assessment) if guessed and predictions.named_positive is None else None
+    if doubt := doubt or _common_positive(assessment, metric):
+        raise InputError(doubt)
+
+
 def backwards(assessment: Assessment) -> str | None:
     """Says so if the scores seem to be the chances of the other class."""
     predictions = assessment.predictions
@@ -52,7 +63,7 @@ def backwards(assessment: Assessment) -> str | None:
     )
 
 
-def common_positive(assessment: Assessment, metric: str | None) -> str | None:
+def _common_positive(assessment: Assessment, metric: str | None) -> str | None:
     """A gate on the commoner class would miss a collapse on the rarer."""
     old = assessment.reference.rows.predictions
     classes = old.classes or []
