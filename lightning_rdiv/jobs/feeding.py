@@ -128,7 +128,7 @@ class Feeder:
         if seen:
             again = f"{seen:,} rows of {sample.name} had come before, and count once."
             self.notices.append(again if seen == len(sample) else Minor(again))
-        self.notices += _notices_on_cells(batch)
+        self.notices += [*_notices_on_cells(batch), *state.describer.respellings(batch.merged)]
 
     def _dated(
         self, sample: Sample, clock: Clock, notices: list[str]

@@ -1,5 +1,6 @@
 """Turns typed rows into the table that cells are counted on: numbers and categories alone."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -9,6 +10,7 @@ from scipy.cluster.vq import kmeans, vq
 
 from lightning_rdiv.data.encoders.table import TableEncoder
 from lightning_rdiv.data.text.style import STYLE
+from lightning_rdiv.errors import listing
 from lightning_rdiv.models.classes import places
 from lightning_rdiv.monitoring.grid import ASPECT, UNKNOWN
 from lightning_rdiv.schema.merged import Merged, TypedRows
@@ -88,6 +90,19 @@ class Describer:
             aspects = self.sketches[name].columns(content) | style
             columns |= {f"{name}{ASPECT}{aspect}": values for aspect, values in aspects.items()}
         return pd.DataFrame(columns, pd.RangeIndex(len(merged)))
+
+    def respellings(self, merged: Merged) -> Iterator[str]:
+        """A notice for each column with values that only their spelling sets apart."""
+        for name in filter(self.levels.__contains__, merged.categorical_columns):
+            levels, values = self.levels[name], merged.inputs[name].dropna().unique().tolist()
+            found = places(values, levels)
+            respelt = np.flatnonzero(found != places(values, levels, respell=False))
+            if len(respelt):
+                yield (
+                    f"In {name!r}, {listing(sorted(values[at] for at in respelt), 3)} differ only "
+                    "in spelling from values of the reference, and were taken as the same. A model "
+                    "may not take them so."
+                )
 
     def _features(self, merged: Merged) -> dict[str, tuple[np.ndarray, dict[str, np.ndarray]]]:
         """For each column of texts, vectors or pictures, its content and its named styles."""

@@ -170,3 +170,11 @@ def test_bike_rentals_grew_from_one_year_to_the_next(real_data, name):
     assert {"cnt", "registered"} & set(timeline.findings[0]["columns"])
     plain = monitor("2011..2011", path, **options)
     assert plain.alarms or len(plain.standing_out) > 3
+
+
+def test_a_new_spelling_is_no_alarm_but_is_named(rng):
+    watch, current = Monitor(shop(rng, range(10)), time="day"), shop(rng, range(10, 14))
+    assert not noticed(watch.copy().update(current), "spelling")
+    timeline = watch.update(current.replace({"region": {"east": "EAST "}}))
+    assert not timeline.alarms
+    assert noticed(timeline, "'EAST' differ only in spelling")
