@@ -8,7 +8,7 @@ from lightning_rdiv.explain.dependence import dependence_notices
 from lightning_rdiv.notices import Minor
 from lightning_rdiv.readers.images import compression_notices
 from lightning_rdiv.schema.merged import Merged
-from lightning_rdiv.schema.roles import Role
+from lightning_rdiv.schema.repeats import row_keys
 
 FEW_GROUPS = 10
 ROUNDING_ROWS = 1000
@@ -115,7 +115,7 @@ def _shares_on_grids(values: np.ndarray) -> np.ndarray:
 
 def _shared_rows(merged: Merged) -> list[str]:
     """Rows on both sides hide a shift. Chance repeats, as in discrete data, do not count."""
-    keys = _row_keys(merged)
+    keys = row_keys(merged, HASHED_FEATURES)
     first, second = pd.unique(keys[merged.side == 0]), pd.unique(keys[merged.side == 1])
     shared = len(first) + len(second) - len(pd.unique(keys))
     repeats = len(keys) - len(first) - len(second)
@@ -125,19 +125,3 @@ def _shared_rows(merged: Merged) -> list[str]:
         f"The samples share {shared:,} identical rows. If they overlap, they are not independent, "
         "and a shift is harder to detect."
     ]
-
-
-def _row_keys(merged: Merged) -> np.ndarray:
-    columns = [*merged.inputs[merged.numeric_columns].to_numpy(float).T]
-    columns += [merged.inputs[name].cat.codes.to_numpy() for name in merged.categorical_columns]
-    columns += [pd.factorize(merged.blocks[name])[0] for name in merged.schema.named(Role.TEXT)]
-    for name in merged.schema.named(Role.VECTOR):
-        columns += [*merged.blocks[name][:, :HASHED_FEATURES].T]
-    if merged.images is not None:
-        columns.append(np.array([hash(image.tobytes()) for image in merged.images]))
-    keys = np.zeros(len(merged), np.uint64)
-    for column in columns:
-        keys ^= column.astype(np.float64).view(np.uint64)
-        keys *= np.uint64(0x9E3779B97F4A7C15)
-        keys ^= keys >> np.uint64(29)
-    return keys

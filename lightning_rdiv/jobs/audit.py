@@ -19,18 +19,19 @@ from lightning_rdiv.hypotheses.adapting import as_hypothesis
 from lightning_rdiv.hypotheses.fitting import fit_and_score
 from lightning_rdiv.hypotheses.predictor import Predictor, labels_of
 from lightning_rdiv.jobs.inputs import build, encode, read_samples, rows_named, shuffled
-from lightning_rdiv.noisy import ensemble, objectives, supplied, targets
+from lightning_rdiv.noisy import ensemble, leaks, objectives, supplied, targets
 from lightning_rdiv.noisy.classifier import Training, train_classifier
 from lightning_rdiv.noisy.judgement import judge_classes, judge_values
 from lightning_rdiv.noisy.wrong_values import robust_predictions
-from lightning_rdiv.readers.sample import LABEL, find_column
+from lightning_rdiv.notices import Minor
+from lightning_rdiv.readers.sample import LABEL, find_column, name_key
 from lightning_rdiv.results import Audit
 from lightning_rdiv.runtime.devices import exact_arithmetic
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.schema.merged import Merged
 from lightning_rdiv.schema.merging import merge
 from lightning_rdiv.schema.pictures import CNN_ROWS
-from lightning_rdiv.schema.roles import Role, Schema
+from lightning_rdiv.schema.roles import INPUTS, Role, Schema
 from lightning_rdiv.settings import AuditSettings
 
 SINGLE_RUN = "cnn, averaged over its epochs"
@@ -40,7 +41,7 @@ MAX_PROBABILITIES = 200_000_000
 
 @dataclass
 class Predictions:
-    """Of the labels, in input order, by a model that has not learnt them by heart."""
+    """Of the judged labels, in input order, by a model that has not learnt them by heart."""
 
     values: np.ndarray  # (rows, classes), or (rows, 1) for amounts
     classes: np.ndarray | None
@@ -52,27 +53,29 @@ def run_audit(source: Any, settings: AuditSettings, engine: Engine | None = None
     labels, ids = _labels(merged), _ids(merged, settings.id)
     task = _task(labels, settings)
     if settings.probabilities is None and merged.predictions is None:
-        predicted = _fitted(merged, task, settings, engine)
+        judged, copy_of = _distinct(merged)
+        predicted = _fitted(merged, judged, task, settings, engine)
     else:
+        judged = copy_of = np.arange(len(merged))
         predicted = _supplied(merged, task, settings)
 
     notices = merged.notices + engine.notices
     if (classes := predicted.classes) is None:
         given = labels.to_numpy(copy=True)
-        found = judge_values(predicted.values[:, 0], given.astype(float))
+        found = judge_values(predicted.values[:, 0], given[judged].astype(float))
     else:
         codes = pd.Index(classes).get_indexer(labels)
-        found = judge_classes(predicted.values, codes, predicted.model != SINGLE_RUN)
+        found = judge_classes(predicted.values, codes[judged], predicted.model != SINGLE_RUN)
         given, found.suggested = classes[codes], classes[found.suggested]
-        notices += rare_classes(labels)
+        notices += rare_classes(labels.take(judged))
     merged.schema = replace(
         merged.schema, task="regression" if classes is None else "classification"
     )
     return Audit(
         given=given,
-        suggested=found.suggested,
-        score=found.score,
-        suspect=found.suspect,
+        suggested=found.suggested[copy_of],
+        score=found.score[copy_of],
+        suspect=found.suspect[copy_of],
         skill=found.skill,
         obstacle=found.obstacle,
         hypothesis=predicted.model,
@@ -103,7 +106,23 @@ def _read(source: Any, settings: AuditSettings) -> Merged:
     merged = merge([sample], settings, need_inputs=settings.probabilities is None)
     if len(merged) < MIN_ROWS:
         raise InputError(f"{sample.name} has {len(merged)} rows, and an audit needs {MIN_ROWS}.")
+    if restating := _restating(merged, settings):
+        merged = merge([sample], replace(settings, ignore=[*settings.ignore, *restating]))
+        merged.notices.append(
+            f"Left out {listing(restating)}: it restates the label, and would vouch for every "
+            "wrong one. --keep keeps it."
+        )
     return merged
+
+
+def _restating(merged: Merged, settings: AuditSettings) -> list[str]:
+    """The columns to leave out for giving the label away, as long as some other input remains."""
+    if settings.probabilities is not None or merged.predictions is not None:
+        return []
+    wanted = {name_key(name) for name in (*settings.keep, *Schema.of(settings.schema))}
+    found = leaks.restating_columns(merged.inputs, _labels(merged))
+    found = [name for name in found if name_key(name) not in wanted]
+    return found if len(found) < len(merged.schema.named(*INPUTS)) else []
 
 
 def _labels(merged: Merged) -> pd.Series:
@@ -159,10 +178,22 @@ def _read_probabilities(file: str | os.PathLike[str], settings: AuditSettings) -
     return table if sample.named else table.to_numpy()
 
 
+def _distinct(merged: Merged) -> tuple[np.ndarray, np.ndarray]:
+    """The rows to judge, and for every row the place among them of the one that speaks for it."""
+    judged, copy_of = np.unique(leaks.originals(merged, _labels(merged)), return_inverse=True)
+    if copies := len(merged) - len(judged):
+        notice = (
+            f"{copies:,} rows repeat earlier ones, label and all. Each was judged as the first of "
+            "its kind, so that no copy vouches for another."
+        )
+        merged.notices.append(Minor(notice) if copies < 0.01 * len(merged) else notice)
+    return judged, copy_of
+
+
 def _fitted(
-    merged: Merged, task: str | None, settings: AuditSettings, engine: Engine
+    merged: Merged, rows: np.ndarray, task: str | None, settings: AuditSettings, engine: Engine
 ) -> Predictions:
-    order = shuffled(len(merged), settings.seed)
+    order = rows[shuffled(len(rows), settings.seed)]
     data = encode(merged, order, settings, engine, classify=task == "classification")
     if task is None:
         data = _with_settled_task(data, merged, order)
@@ -175,6 +206,8 @@ def _fitted(
             predictions, model = _by_default(data, values, settings.folds, engine)
         else:
             predictions, model = _by_hypothesis(data, values, settings, engine)
+    if data.classes is not None and (data.classes[predictions.argmax(1)] == values).all():
+        merged.notices.append(leaks.PERFECT)
     return Predictions(predictions[order.argsort()], data.classes, model)
 
 

@@ -91,7 +91,8 @@ def _check_agreement(
         raise InputError(
             f"The probabilities' columns seem to be in another order: rows labelled "
             f"{str(classes[label])!r} get their probability in the column of "
-            f"{str(classes[columns[label]])!r}. Put them in the classes' sorted order."
+            f"{str(classes[columns[label]])!r}. Put them in the classes' sorted order. A lone "
+            "score is the probability of the later class."
         )
     if (predicted == labels).all():
         notices.append(

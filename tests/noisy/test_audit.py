@@ -110,6 +110,61 @@ def test_a_rows_own_target_does_not_move_its_prediction(rng, monkeypatch):
     assert kernel_ridge.kernel_ridge(x, y, folds)[0] == pytest.approx(before[0], abs=0.01)
 
 
+@pytest.fixture
+def flipped(rng):
+    x, true = clouds(rng, 240, 3, columns=12)
+    given = flip_labels(true, "symmetric", 0.1, rng)
+    return pd.DataFrame(x).add_prefix("x").assign(y=given), given != true
+
+
+def test_copies_of_a_row_do_not_vouch_for_each_other(flipped, rng):
+    table, wrong = flipped
+    rows = rng.permutation(np.repeat(np.arange(240), rng.integers(1, 6, 240)))
+    audit = audit_labels(table.take(rows).reset_index(drop=True), target="y")
+    assert f1_score(wrong[rows], audit.suspect) >= 0.85
+    assert audit.score.shape == audit.suggested.shape == rows.shape
+    assert any(f"{len(rows) - 240} rows repeat" in notice for notice in audit.notices)
+
+
+@pytest.mark.parametrize("amounts", [False, True])
+def test_copies_change_no_score(amounts, flipped):
+    table, wrong = flipped
+    if amounts:
+        table = table.assign(y=table.x0 + table.x1 + 5 * wrong)
+    once, thrice = (audit_labels(pd.concat([table] * n), target="y") for n in (1, 3))
+    assert once.suspect.any()
+    np.testing.assert_allclose(thrice.score, np.tile(once.score, 3), atol=1e-3)
+
+
+def test_rows_that_are_alike_by_chance_are_evidence_on_each_other(rng):
+    cells = rng.integers(0, 10, (2000, 2))
+    table = pd.DataFrame(cells, columns=["a", "b"]).map("v{}".format)
+    audit = audit_labels(table, rng.integers(0, 2, (10, 10))[*cells.T])
+    assert not audit.suspect.any()
+    assert not any("repeat" in notice for notice in audit.notices)
+
+
+def test_a_column_that_restates_the_label_is_left_out(flipped):
+    table, _ = flipped
+    named = table.assign(name=np.array(["cat", "ant", "bee"])[table.y], code=7 - table.y)
+    audit = audit_labels(named, target="y")
+    np.testing.assert_array_equal(audit.suspect, audit_labels(table, target="y").suspect)
+    assert audit.suspect.any()
+    assert any("'code', 'name': it restates the label" in notice for notice in audit.notices)
+
+
+def test_an_amount_on_another_scale_is_left_out(flipped):
+    table = flipped[0].assign(y=lambda t: t.x0 + t.x1)
+    audit = audit_labels(table.assign(grown=np.exp(table.y)), target="y")
+    assert list(audit.schema.left_out) == ["grown"]
+
+
+def test_inputs_that_predict_every_label_get_a_notice(flipped):
+    table, _ = flipped
+    audit = audit_labels(table.join(pd.get_dummies(table.y, prefix="is")), target="y")
+    assert any("predict every label" in notice for notice in audit.notices)
+
+
 def test_a_group_does_not_vouch_for_itself(rng):
     x, true = clouds(rng, 100, 6)
     given = flip_labels(true, "symmetric", 0.1, rng)
