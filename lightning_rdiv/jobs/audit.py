@@ -51,13 +51,12 @@ class Predictions:
 def run_audit(source: Any, settings: AuditSettings, engine: Engine | None = None) -> Audit:
     engine, merged = engine or Engine.of(settings), _read(source, settings)
     labels, ids = _labels(merged), _ids(merged, settings.id)
-    task = _task(labels, settings)
     if settings.probabilities is None and merged.predictions is None:
         judged, copy_of = _distinct(merged)
-        predicted = _fitted(merged, judged, task, settings, engine)
+        predicted = _fitted(merged, judged, _task(labels.take(judged), settings), settings, engine)
     else:
         judged = copy_of = np.arange(len(merged))
-        predicted = _supplied(merged, task, settings)
+        predicted = _supplied(merged, _task(labels, settings), settings)
 
     notices = merged.notices + engine.notices
     if (classes := predicted.classes) is None:

@@ -3,10 +3,11 @@
 import numpy as np
 import pandas as pd
 
+from lightning_rdiv.noisy.targets import evident_task
 from lightning_rdiv.schema.merged import TypedRows
 from lightning_rdiv.schema.repeats import row_keys
 
-LEAST_DISTINCT = 50
+LEAST_DISTINCT = 20
 RARE_BY_CHANCE = 0.01  # twins a row
 MOSTLY_AGREE = 0.9
 HEAD = 256
@@ -46,14 +47,16 @@ def _repeat_by_chance(rows: TypedRows, distinct: np.ndarray) -> bool:
 def restating_columns(inputs: pd.DataFrame, labels: pd.Series) -> list[str]:
     """Those that are the label under other names, as `label_text` is, or on another scale."""
     codes = pd.factorize(labels)[0]
-    classes = labels.nunique() <= len(labels) / 5
+    classes = evident_task(labels) == "classification"
 
     def restates(column: pd.Series) -> bool:
         for rows in (slice(HEAD), slice(None)):  # Most columns fail early.
             if not np.array_equal(pd.factorize(column.iloc[rows])[0], codes[rows]):
                 return False
+        if classes or isinstance(column.dtype, pd.CategoricalDtype):
+            return True
         # Any two columns of distinct numbers match one to one, so amounts must keep their order.
         in_order = column.take(labels.argsort())
-        return classes or in_order.is_monotonic_increasing or in_order.is_monotonic_decreasing
+        return in_order.is_monotonic_increasing or in_order.is_monotonic_decreasing
 
     return [str(name) for name, column in inputs.items() if restates(column)]

@@ -126,14 +126,15 @@ def test_copies_of_a_row_do_not_vouch_for_each_other(flipped, rng):
     assert any(f"{len(rows) - 240} rows repeat" in notice for notice in audit.notices)
 
 
-@pytest.mark.parametrize("amounts", [False, True])
-def test_copies_change_no_score(amounts, flipped):
+@pytest.mark.parametrize("amounts", [None, float, int])
+def test_copies_change_no_score(amounts, flipped, rng):
     table, wrong = flipped
+    table = table.assign(kind=rng.choice(["u", "v"], 240))
     if amounts:
-        table = table.assign(y=table.x0 + table.x1 + 5 * wrong)
-    once, thrice = (audit_labels(pd.concat([table] * n), target="y") for n in (1, 3))
+        table = table.assign(y=(1e7 * (table.x0 + table.x1 + 5 * wrong)).astype(amounts))
+    once, copied = (audit_labels(pd.concat([table] * n), target="y") for n in (1, 6))
     assert once.suspect.any()
-    np.testing.assert_allclose(thrice.score, np.tile(once.score, 3), atol=1e-3)
+    np.testing.assert_allclose(copied.score, np.tile(once.score, 6), atol=1e-3)
 
 
 def test_rows_that_are_alike_by_chance_are_evidence_on_each_other(rng):
