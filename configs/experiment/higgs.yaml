@@ -12,7 +12,6 @@ presets:
   quick: {sizes: [250, 500]}
   docs:
     sizes: [250, 500, 1000]
-    methods: [rdiv-fuse, rdiv, rdiv-cross, hdiv, hdiv-max, c2st-s, c2st-l, me, scf]
     repeats: 4
     tests: 25
     null_tests: null
