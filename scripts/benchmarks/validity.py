@@ -27,7 +27,8 @@ def level(options: Row) -> Iterator[Row]:
     hypotheses |= {
         name: {"name": name, **brief} for name in ("vae", "linear", "mlp", "cnn", "resnet18")
     }
-    for name, hypothesis in hypotheses.items():
+    for name in options.get("hypotheses", hypotheses):
+        hypothesis = hypotheses[name]
         density, alarms, distances = name in ("kde", "gmm", "vae"), [], []
         for test in range(tests):
             rng = np.random.default_rng([2026, test])
