@@ -3,8 +3,10 @@
 from itertools import count
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from matplotlib import colormaps
+from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from lightning_rdiv.experiments.records import Record
@@ -12,6 +14,7 @@ from lightning_rdiv.reports.canvas import GREY, P_COLOUR, Q_COLOUR, literal, pan
 from lightning_rdiv.reports.power_table import variant_name
 from lightning_rdiv.reports.tables import good_cells
 
+AXIS_CHARACTERS = 48  # digits that fit side by side along an axis
 MARKERS = "osD^v<>PX*hp8"
 # A shipped method has the same look in every figure. Other labels get the looks that are left.
 STYLED = (
@@ -91,13 +94,26 @@ def _method_lines(axis: Any, cells: pd.DataFrame, key: str, styles: dict[str, Re
             **styles[str(method)],
         )
     if ordered:
-        ticks = cells["x"].unique()
-        if ticks.min() > 0 and ticks.max() >= 10 * ticks.min():
-            axis.set_xscale("log")  # Or the small values' labels would overlap.
-            axis.minorticks_off()
-        axis.set_xticks(ticks, [f"{tick:,.10g}" for tick in ticks])
+        _mark(axis, np.unique(cells["x"]))
     else:
         axis.tick_params("x", labelrotation=90, labelsize=8)
+
+
+def _mark(axis: Axes, ticks: np.ndarray) -> None:
+    """A tick for each measured value, and a label for those that have room, from the largest."""
+    places = ticks
+    if ticks[0] > 0 and ticks[-1] >= 10 * ticks[0]:
+        places = np.log(ticks)
+        axis.set_xscale("log")
+        axis.minorticks_off()
+    labels, free_below = [], np.inf
+    for tick, place in zip(ticks[::-1], places[::-1], strict=True):
+        label = f"{tick:,.10g}"
+        half = (len(label) + 1) / 2 * np.ptp(places) / AXIS_CHARACTERS
+        labels.append(label if place + half <= free_below else "")
+        if labels[-1]:
+            free_below = place - half
+    axis.set_xticks(ticks, labels[::-1])
 
 
 def _convergence(cells: pd.DataFrame, config: Record) -> dict[str, Figure]:

@@ -1,7 +1,11 @@
+from itertools import pairwise
+
+import pytest
+
 from lightning_rdiv.reports.study_figures import study_figures
 
 
-def lines_of(methods, sizes, left_out=()):
+def figure_of(methods, sizes, left_out=()):
     metrics = {
         f"{key}_at_0.05{end}": 0.1 for key in ("power", "false_alarms") for end in ("", "_se")
     }
@@ -16,6 +20,11 @@ def lines_of(methods, sizes, left_out=()):
     results = {"study": "power", "config": config, "cells": [{**c, "error": None} for c in cells]}
     figure = study_figures(results)["power-0.05"]
     assert {text.get_text() for text in figure.legends[0].texts} == set(methods)
+    return figure
+
+
+def lines_of(*args, **options):
+    figure = figure_of(*args, **options)
     return [(line.get_label(), line.lines[0]) for axis in figure.axes for line in axis.containers]
 
 
@@ -25,3 +34,16 @@ def test_curves_run_by_size_and_a_method_keeps_its_colour():
     lines += lines_of(["rdiv", "mmd-d"], [10, 20])
     looks = {(method, line.get_color()) for method, line in lines}
     assert len(looks) == len({colour for _, colour in looks}) == 3
+
+
+@pytest.mark.parametrize(
+    "sizes", [[90, 180, 360, 450, 630, 720, 810, 900], [200, 2000, 3000, 4000, 5000], [50, 60]]
+)
+def test_the_sizes_labels_do_not_overlap(sizes):
+    figure = figure_of(["rdiv"], sizes)
+    figure.draw_without_rendering()
+    labels = [label for label in figure.axes[0].get_xticklabels() if label.get_text()]
+    assert [label.get_text() for label in (labels[0], labels[-1])] == [
+        f"{size:,}" for size in (sizes[0], sizes[-1])
+    ]
+    assert all(a.get_window_extent().x1 < b.get_window_extent().x0 for a, b in pairwise(labels))
