@@ -15,7 +15,9 @@ from lightning_rdiv.noisy import transitions
 
 REFINING_STEPS = 6
 CLUSTERING_STEPS = 30
-CLOUDS_APART = (0.91, 0.96)  # Between these surenesses the clouds go from no say to all.
+# The clouds' say, by how surely they place a row. A weak network's mislead. A good one's catch the
+# errors that look right, but take hard rows with them. Only those that stand well apart rule alone.
+CLOUDS_SAY = {0.88: 0.0, 0.91: 0.25, 0.96: 0.25, 0.97: 1.0}
 SHARPNESS_CELLS = 500_000  # So many probabilities are plenty to fit one number.
 MIN_SCORE = 0.2
 MIN_CLASS_ROWS = 3
@@ -42,7 +44,8 @@ def estimate_noise(
     posterior = _calibrated(probabilities, labels)
     if not out_of_fold:
         clustered, sureness = _clustered(probabilities, labels)
-        posterior += np.interp(sureness, CLOUDS_APART, (0, 1)) * (clustered - posterior)
+        say = np.interp(sureness, list(CLOUDS_SAY), list(CLOUDS_SAY.values()))
+        posterior += say * (clustered - posterior)
     # Nothing can be learnt about a class of one or two rows, so its labels stand.
     rare = np.bincount(labels)[labels] < MIN_CLASS_ROWS
     posterior[rare] = np.arange(classes) == labels[rare, None]

@@ -116,6 +116,15 @@ def test_a_weak_models_confusions_are_not_taken_for_noise(out_of_fold, rng):
     assert 0.17 < estimate_noise(probabilities, given, out_of_fold).rate < 0.25
 
 
+def test_a_good_network_that_has_not_memorised_keeps_its_hard_rows(rng):
+    true = np.arange(5000) % 10
+    given = flip_labels(true, "symmetric", 0.2, rng)
+    clean = softmax(1.25 * (2.5 * np.eye(10)[true] + rng.normal(size=(5000, 10))), axis=1)
+    estimate = estimate_noise(0.78 * clean + 0.022, given, out_of_fold=False)
+    assert estimate.rate == pytest.approx(0.2, abs=0.04)
+    assert f1_score(given != true, estimate.suspect) > 0.83
+
+
 def test_guessing_leaves_suspects_to_the_network_and_blends_targets_as_it_does_rows():
     posterior = torch.tensor([[1.0, 0, 0], [0, 0.5, 0.5], [0, 1, 0]])
     logits = torch.tensor([[0.0, 0, 0], [0, -9, 9], [0, 0, 0]])
