@@ -10,6 +10,7 @@ from lightning_rdiv.noisy.wrong_values import chance_wrong
 
 LEAST_SKILL = 0.15
 GOOD_SKILL = 0.5
+ROWS_TO_CLEAR = 300  # Among fewer, a handful of errors can pass for the model's own misses.
 WEAK = (
     "The model predicts these labels poorly. Either many are wrong, or many suspects are only "
     "hard rows. Better features, or a stronger model, would tell which."
@@ -28,6 +29,11 @@ class Judgement:
     def notices(self) -> list[str]:
         if self.obstacle:
             return [f"No label was judged: {self.obstacle}. Try other features, or another model."]
+        if (rows := len(self.score)) < ROWS_TO_CLEAR and not self.suspect.any():
+            return [
+                f"No label stands out, but {rows} rows are too few to clear them all. Check the "
+                "rows with the highest scores, or audit more rows together."
+            ]
         return [WEAK] if self.skill < GOOD_SKILL else []
 
 

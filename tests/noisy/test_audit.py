@@ -76,6 +76,15 @@ def test_many_classes_coded_as_numbers(rng):
 def test_clean_labels_are_cleared(rng):
     audit = audit_labels(*clouds(rng, 300, 6))
     assert audit.verdict.startswith("0 of 300 labels look wrong")
+    assert not any("too few to clear" in notice for notice in audit.notices)
+
+
+@pytest.mark.parametrize("task", ["classification", "regression"])
+def test_a_few_rows_are_never_cleared_without_a_word(task, rng):
+    y = np.arange(60) % 2 if task == "classification" else np.linspace(0, 1, 60)
+    audit = audit_labels(y[:, None] + rng.uniform(-0.1, 0.1, (60, 2)), y)
+    assert audit.verdict.startswith("0 of 60 labels look wrong")
+    assert any("60 rows are too few to clear" in notice for notice in audit.notices)
 
 
 def test_trees_join_in_where_one_of_many_columns_decides(rng):
