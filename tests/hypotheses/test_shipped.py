@@ -50,9 +50,10 @@ def test_contract(name, rng):
         losses, lambda a, b, axis: abs(a.mean(axis) - b.mean(axis)), alternative="greater", rng=rng
     )
     assert result.p_value == pytest.approx(reference.pvalue, abs=0.035)
-    assert (
-        result.divergence == pytest.approx(reference.statistic) == pytest.approx(result.statistic)
-    )
+    assert result.statistic == pytest.approx(reference.statistic)
+    # Risks are worked out again in float64, so rounding scales with the losses, not their gap.
+    rounding = np.finfo(np.float32).eps * np.abs(result.losses).max()
+    assert result.divergence == pytest.approx(reference.statistic, abs=2 * rounding)
 
     x, y = np.concatenate([x_p, x_q]), np.concatenate([y_p, y_q])
     cut_elsewhere = compare((x[:9], y[:9]), (x[9:], y[9:]), "rdiv-fuse", brief(name), folds=2)
