@@ -61,7 +61,7 @@ def test_min_size_passes_a_small_change_but_not_a_creeping_one(rng):
 
 def test_sundays_are_judged_against_sundays(rng):
     table = shop(rng, range(56))
-    table["price"] += 30 * (table.day.dt.weekday == 6)
+    table["price"] += 30 * (table.day.dt.day_of_week == 6)
     options = {"time": "day", "season": "weekday"}
     calm = monitor((day(0), day(27)), table, **options)
     assert (calm.unit, calm.alarms) == ("rows", [])

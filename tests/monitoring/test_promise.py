@@ -89,7 +89,7 @@ def test_a_grosser_change_in_days_that_differ_is_found_no_later(rng, by):
 @pytest.mark.parametrize("drift", [0, 0.5])
 def test_a_reference_that_drifts_is_said_to_break_the_promise(rng, drift):
     table = shop(rng, range(40), wobble=3)
-    table["price"] += drift * table.day.dt.dayofyear
+    table["price"] += drift * table.day.dt.day_of_year
     assert noticed(Monitor(table, time="day").timeline, "come in spells") == bool(drift)
 
 
