@@ -36,13 +36,13 @@ presets:
     betas: [0.1, 0.3]
     trials: 3
     training: {network: mlp, epochs: 40, lr: 0.05, schedule: one-cycle}
-  docs:  # The three panels in docs/noisy-study.md. About six minutes on one core.
-    rows: 800
-    test_rows: 500
+  docs:  # The three panels in docs/noisy-study.md. More than an hour on one core.
+    rows: 5000
+    test_rows: 2000
     noises: [pair]
     recipes: [paper]
     gammas: [0.2, 0.4, 0.6]
-    training: {epochs: 3, batch_size: 64, lr: 0.02, schedule: one-cycle}
+    training: {epochs: 16, lr: 0.05, schedule: one-cycle}
   benchmark:  # The comparison with cleanlab in scripts/benchmark.py.
     rows: 20000
     test_rows: 5000
