@@ -18,5 +18,7 @@ repeats: 1
 tests: 100
 null_tests: 30
 permutations: 199
+options:
+  rl-tst: {tests: 50, null_tests: 15}  # It trains two networks for each test.
 presets:
-  quick: {tests: 10, null_tests: 5}
+  quick: {tests: 10, null_tests: 5, options: {rl-tst: {tests: 10, null_tests: 5}}}

@@ -23,7 +23,7 @@ from lightning_rdiv.runtime.seeding import derive
 from lightning_rdiv.stats.deals import Deals
 
 # A linear fit to noise already reaches about 2, and a network that has left its plateau 6 or more.
-TRAINED = 4.5  # standard errors between the sides' logits, on the training rows
+TRAINED = 4.5  # standard errors between the sides' scores, on the training rows
 
 
 class Discriminator(SideLearner):
@@ -41,10 +41,14 @@ class Discriminator(SideLearner):
         return softplus(torch.cat([of_p, -of_q], rows)).mean(rows).sum()
 
     def statistics(self, x: Tensor, deals: Deals) -> Tensor:
+        gaps = deals.mean_gaps(self.scores(x))
+        # Balanced accuracy, which is plain accuracy for samples of one size.
+        return (1 + gaps) / 2 if self.by_sign else gaps
+
+    def scores(self, x: Tensor) -> Tensor:
+        """What the statistic averages over each side."""
         logits = in_chunks(self.network, x)[:, 0]
-        if self.by_sign:  # Balanced accuracy, which is plain accuracy for samples of one size.
-            return (1 + deals.mean_gaps(logits > 0)) / 2
-        return deals.mean_gaps(logits)
+        return (logits > 0).float() if self.by_sign else logits
 
     def witness(self, x: Tensor, in_q: Tensor) -> Tensor:
         return in_chunks(self.network, x)[:, 0]
@@ -88,7 +92,8 @@ def _reseeded(question: Question, attempt: int) -> Question:
 
 @torch.no_grad()
 def _separation(lesson: Lesson) -> float:
-    """The gap in mean logit between the training rows' sides, in standard errors."""
-    p, q = (in_chunks(lesson.learner.get_submodule("network"), x) for x in (lesson.p, lesson.q))
+    """The gap in mean score between the training rows' sides, in standard errors."""
+    assert isinstance(lesson.learner, Discriminator)
+    p, q = lesson.learner.scores(lesson.p), lesson.learner.scores(lesson.q)
     error = float(torch.cat([p, q]).std()) * math.sqrt(1 / len(p) + 1 / len(q))
     return float(q.mean() - p.mean()) / max(error, 1e-12)

@@ -164,10 +164,12 @@ def pairs(lessons: list[Lesson]) -> Callable[[Tensor], Pair]:
     return lambda rows: (p[:, rows % p.shape[1]], q[:, rows % q.shape[1]])
 
 
-def feature_network(example: Tensor, width: int | None) -> tuple[nn.Sequential, int]:
+def feature_network(
+    example: Tensor, width: int | None, widest: int = 256
+) -> tuple[nn.Sequential, int]:
     """The networks of Liu et al. (2020), with the number of features that they give."""
     if example.ndim == 2:
-        width = width or min(max(3 * example.shape[1], NARROWEST), 256)
+        width = width or min(max(3 * example.shape[1], NARROWEST), widest)
         return perceptron([example.shape[1], *[width] * 4], nn.Softplus).to(example.device), width
     layers: list[nn.Module] = []
     for narrow, wide in zip((example.shape[1], 16, 32, 64), (16, 32, 64, 128), strict=True):

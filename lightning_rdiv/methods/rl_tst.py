@@ -21,13 +21,15 @@ from lightning_rdiv.runtime.batches import Batches
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import derive, torch_seeded
 
+WIDEST = 100  # A wider autoencoder learns only the mean row, at the rate that suits a narrow one.
+
 
 class Autoencoder(pl.LightningModule):
     """Learns to rebuild a row from its features. A batch is `x`, with no sides."""
 
     def __init__(self, example: Tensor, width: int | None, lr: float) -> None:
         super().__init__()
-        self.encoder, features = feature_network(example, width)
+        self.encoder, features = feature_network(example, width, WIDEST)
         self.decoder = perceptron([features] * 4 + [example[0].numel()], nn.Softplus)
         self.lr = lr
 

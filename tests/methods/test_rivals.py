@@ -6,6 +6,8 @@ from scipy.spatial.distance import cdist, pdist
 from lightning_rdiv import compare
 from lightning_rdiv.methods import c2st, rl_tst
 from lightning_rdiv.methods.mmd_agg import MMDAgg
+from lightning_rdiv.runtime.batches import Batches
+from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.stats.pvalues import TAIL_SHARE
 
 
@@ -63,6 +65,33 @@ def test_rl_tst_learns_its_features_from_every_row_and_its_classifier_from_half(
     p, q = rng.normal(size=(40, 3)), rng.normal(3, size=(60, 3))
     assert compare(p, q, {"name": "rl-tst", "encoder_steps": 10, "steps": 20}).reject
     assert rows == {"features": 100, "classifier": 50}
+
+
+def test_rl_tsts_autoencoder_learns_more_than_the_mean_of_a_wide_table(rng):
+    x = torch.tensor(rng.normal(size=(64, 20)) @ rng.normal(size=(20, 300))).float()
+    x = (x - x.mean(0)) / x.std(0)
+    torch.manual_seed(0)
+    autoencoder = rl_tst.Autoencoder(x, None, rl_tst.RLTST.lr)
+    losses = Engine().fit(autoencoder, Batches(x.__getitem__, 64, 64, 0), 100, 0)
+    assert losses[-1] < 0.8  # The mean row gives 1.
+
+
+@pytest.mark.parametrize(("statistic", "fits"), [("logit", 1), ("accuracy", 2)])
+def test_a_fit_is_judged_by_the_statistic_that_it_is_to_give(statistic, fits, rng):
+    made = []
+
+    class FirstCallsEveryRowQ(c2st.C2ST):
+        def learner(self, p, q):
+            made.append(super().learner(p, q))
+            if len(made) == 1:
+                made[0].lr, made[0].network = 0.0, torch.nn.Linear(2, 1)
+                torch.nn.init.ones_(made[0].network.weight)
+                torch.nn.init.constant_(made[0].network.bias, 100)
+            return made[-1]
+
+    p, q = rng.normal(size=(80, 2)), rng.normal(3, size=(80, 2))
+    result = compare(p, q, FirstCallsEveryRowQ(epochs=30, restarts=3, statistic=statistic))
+    assert (len(made), result.reject) == (fits, True)
 
 
 @pytest.mark.parametrize(("restarts", "fits"), [(0, 1), (3, 2)])
