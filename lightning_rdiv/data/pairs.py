@@ -7,7 +7,7 @@ import pandas as pd
 
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.notices import Notice, warning
-from lightning_rdiv.schema.ids import canonical_ids, id_codes
+from lightning_rdiv.schema.ids import id_codes, respelt_ids
 from lightning_rdiv.schema.merged import Merged
 from lightning_rdiv.settings import CompareSettings
 
@@ -52,15 +52,11 @@ def find_pairs(merged: Merged, settings: CompareSettings) -> tuple[np.ndarray, n
 
 def _refuse_respelt_ids(merged: Merged, column: str, settings: CompareSettings) -> None:
     """Unpaired, the same rows would hide nearly any change."""
-    old, new = (
-        {cell.casefold().lstrip("0"): cell for cell in ids if cell is not None}
-        for ids in (canonical_ids(sample, column, settings.read) for sample in merged.samples)
-    )
-    if alike := sorted(old.keys() & new.keys()):
+    if alike := respelt_ids(merged.samples, column, settings.read):
+        old, new = alike[-1]
         raise InputError(
             f"No value of {column!r} is in both samples, but {len(alike):,} differ only in case or "
-            f"leading zeros, as {old[alike[-1]]!r} and {new[alike[-1]]!r} do. Spell them alike, "
-            "or leave out --id."
+            f"leading zeros, as {old!r} and {new!r} do. Spell them alike, or leave out --id."
         )
 
 

@@ -18,6 +18,7 @@ from lightning_rdiv import config
 from lightning_rdiv.benchmarks.source import Pair, Source, digest
 from lightning_rdiv.errors import InputError, require_choice, require_positive
 from lightning_rdiv.experiments.study import Study
+from lightning_rdiv.hypotheses.base import Hypothesis
 from lightning_rdiv.jobs.question import choose_method, pose
 from lightning_rdiv.methods.base import Method, Outcome, Question
 from lightning_rdiv.methods.trainable import TrainableMethod
@@ -323,8 +324,6 @@ def _components(method: Method, question: Question) -> Record:
     components = {"options": options | {"refit": question.settings.refit}}
     if method.uses_hypothesis:
         hypothesis = question.hypothesis
-        components["hypothesis"] = {
-            "class": type(hypothesis).__name__,
-            **getattr(hypothesis, "hparams", {}),
-        }
+        assert isinstance(hypothesis, Hypothesis)
+        components["hypothesis"] = {"class": type(hypothesis).__name__, **hypothesis.hparams}
     return json.loads(json.dumps(components, default=str))

@@ -261,20 +261,16 @@ def _scores(
     held_out: HeldOut, retrainer: Retrainer, weights: np.ndarray | None = None
 ) -> dict[str, HeldOutScore]:
     """Both models answer for the same rows, so their losses are compared row by row."""
-    data, labels = retrainer.data, retrainer.labels[held_out.rows].astype(float)
-    classes = None if data.classes is None else data.classes.tolist()
+    data = retrainer.data
     groups = None if data.groups is None else data.groups.cpu().numpy()[held_out.rows]
     groups = None if groups is None else np.unique(groups, return_inverse=True)[1]
-    shares = np.ones(len(labels)) if weights is None else weights[held_out.rows]
+    shares = np.ones(len(held_out.rows)) if weights is None else weights[held_out.rows]
     shares = shares / shares.mean()
-
-    def losses(answers: Answers, loss: str) -> np.ndarray:
-        return Predictions(answers.predicted, labels, classes, answers.chances).losses(loss)
-
-    kinds = ["absolute", "squared"] if classes is None else ["error", "log"]
-    scores = {}
-    for loss in kinds[:1] if classes and held_out.plain.chances is None else kinds:
-        before, after = losses(held_out.plain, loss), losses(held_out.retrained, loss)
+    both = [_judged(own, held_out, retrainer) for own in (held_out.plain, held_out.retrained)]
+    amounts, scores = data.classes is None, {}
+    kinds = ["absolute", "squared"] if amounts else ["error", "log"]
+    for loss in kinds[:1] if not amounts and held_out.plain.chances is None else kinds:
+        before, after = (predictions.losses(loss) for predictions in both)
         gains = (before - after).astype(float)
         gain, *means = (float(np.mean(shares * each)) for each in (gains, before, after))
         measured = Measurement.of(gain, shares * (gains - gain) / len(gains), groups)
@@ -288,6 +284,13 @@ def _scores(
     return scores
 
 
+def _judged(answers: Answers, held_out: HeldOut, retrainer: Retrainer) -> Predictions:
+    """Answers for the held-out rows, beside their given labels."""
+    labels, classes = retrainer.labels[held_out.rows].astype(float), retrainer.data.classes
+    names = None if classes is None else classes.tolist()
+    return Predictions(answers.predicted, labels, names, answers.chances)
+
+
 def _doubts_on_network(
     model: Any, held_out: HeldOut, retrainer: Retrainer, retrained: bool
 ) -> list[Notice]:
@@ -296,11 +299,13 @@ def _doubts_on_network(
     assert isinstance(fitter, NetworkFitter | ModuleFitter)
     amounts = fitter.data.classes is None
 
-    def loss(predicted: Any) -> float:
-        return float(np.mean(np.abs(predicted - labels) if amounts else predicted != labels))
+    def loss(answers: Answers) -> float:
+        predictions = _judged(answers, held_out, retrainer)
+        return float(predictions.losses("absolute" if amounts else "error").mean())
 
-    guess = loss(np.median(labels) if amounts else np.bincount(labels).argmax())
-    if loss((held_out.retrained if retrained else held_out.plain).predicted) >= guess:
+    usual = np.median(labels) if amounts else np.bincount(labels).argmax()
+    guess = loss(Answers(np.full(len(labels), usual)))
+    if loss(held_out.retrained if retrained else held_out.plain) >= guess:
         text = (
             "On held-out rows the network does no better than one guess for every row. Raise "
             "training.epochs, change its learning rate, or scale its inputs and amounts to about 1."
@@ -310,8 +315,8 @@ def _doubts_on_network(
         return []
     # Each fit starts from the network's weights, so rows that those have seen are not held out.
     asker = ModuleFitter(fitter.name, model, fitter.data, fitter.training, retrainer.engine)
-    untrained = loss(asker.answers(model, retrainer.in_input[held_out.rows]).predicted)
-    if untrained > min(loss(held_out.plain.predicted), BY_HEART * guess):
+    untrained = loss(asker.answers(model, retrainer.in_input[held_out.rows]))
+    if untrained > min(loss(held_out.plain), BY_HEART * guess):
         return []
     text = (
         "Before any training, your network fits these labels as well as after it. If it was "

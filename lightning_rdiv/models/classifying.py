@@ -87,7 +87,7 @@ class ClassReader:
             require_class(self.positive, [*classes, *labels])
         if self.known is None and model.classes is None:
             rows, given = self._checkable(classes)
-            notices += matching.require_fitting_columns(chances[rows], given, classes, model, lone)
+            notices += matching.check_order_of_columns(chances[rows], given, classes, model, lone)
             if guessed and self.scale == scales.LOGITS:
                 if lone and len(rows):
                     scales.require_fitting_logits(scores[rows, 0], given, model)

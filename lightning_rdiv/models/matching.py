@@ -67,12 +67,13 @@ def classes_of_lone_score(
     return labels[::-1] if about == 0 else labels
 
 
-def require_fitting_columns(
+def check_order_of_columns(
     chances: np.ndarray, labels: np.ndarray, classes: list[Any], model: Model, lone: bool
 ) -> list[Notice]:
     """Refuse if the classes, dealt to the columns in another way, fit the labels far better.
 
-    Ranks are compared, so that neither rare classes nor weighted training can mislead.
+    A network with numbered labels only gets a notice. Ranks are compared, so that neither rare
+    classes nor weighted training can mislead.
     """
     step = -(-chances.size // CHECKED_SCORES) or 1
     chances, labels, count = chances[::step], labels[::step], len(classes)

@@ -55,11 +55,7 @@ def tell_alarms(
     told = told_alarms(store)
     untold = {s.key: s for chain in chains for s in (*chain.signals, *chain.echoes)}
     signals = [*untold.values()]
-    standing = [place for place, alarm in enumerate(told) if not alarm.withdrawn]
-    found = {place: untold.pop(told[place].signal.key, None) for place in standing}
-    for place in (place for place, signal in found.items() if signal is None):
-        moved = (key for key, signal in untold.items() if _same_change(told[place].signal, signal))
-        found[place] = untold.pop(next(moved, ("", "")), None)
+    found = _claim_signals(told, untold)
 
     def standing_as(signal: Signal, printed: bool) -> ToldAlarm:
         # The story is needed only if the alarm is withdrawn, and a settled one seldom is.
@@ -85,6 +81,18 @@ def tell_alarms(
     new = [signal for signal in added if not any(_holds(span, signal) for span in spans)]
     write_told(store, [*told, *(standing_as(signal, signal not in new) for signal in added)])
     return new, withdrawn
+
+
+def _claim_signals(
+    told: list[ToldAlarm], untold: dict[tuple[str, str], Signal]
+) -> dict[int, Signal | None]:
+    """Each standing alarm, by its place, takes its signal out of `untold`, even if that moved."""
+    standing = [place for place, alarm in enumerate(told) if not alarm.withdrawn]
+    found = {place: untold.pop(told[place].signal.key, None) for place in standing}
+    for place in (place for place, signal in found.items() if signal is None):
+        moved = (key for key, signal in untold.items() if _same_change(told[place].signal, signal))
+        found[place] = untold.pop(next(moved, ("", "")), None)
+    return found
 
 
 def _holds(whole: Signal, part: Signal) -> bool:

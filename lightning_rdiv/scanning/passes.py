@@ -83,8 +83,11 @@ class Scan:
         return {segment: join(own, sample.name) for segment, own in found.items() if own}
 
     def table(self, sample: Sample) -> pd.DataFrame:
-        """Rows that were fetched, typed."""
-        return self.coder.table(sample).assign(**self._losses(sample))
+        """The rows, typed. One with no label has no loss."""
+        table, scoring = self.coder.table(sample), self.scoring
+        if scoring is None:
+            return table
+        return table.assign(**{scoring.title: scoring.predict(sample).losses(scoring.loss)})
 
     def is_counted(self, sample: Sample) -> np.ndarray:
         assert self.group is not None
@@ -97,16 +100,10 @@ class Scan:
         )
 
     def _count(self, name: str, parts: Iterator[Part]) -> Sums:
-        sums, scoring = self._no_sums(), self.scoring
+        sums = self._no_sums()
         for chunk in chunks(parts, name):
             sums.rows += len(chunk)
-            chunk, derived = _observations(chunk), {}
-            if scoring is not None and len(chunk):
-                predictions = scoring.predict(chunk)
-                derived = {scoring.title: predictions.losses(scoring.loss)[predictions.labelled]}
-                chunk = _only(chunk, predictions.labelled)
-                if scoring.counter is not None and sums.metrics is not None:
-                    scoring.counter.count(predictions, sums.metrics)
+            chunk, derived = self._scored(_observations(chunk), sums.metrics)
             if self.group is not None and self.grid is not None:
                 half = self.is_counted(chunk)
                 chunk, derived = _only(chunk, half), {n: v[half] for n, v in derived.items()}
@@ -124,7 +121,10 @@ class Scan:
         found: dict[Segment, list[Sample]] = {segment: [] for segment in wanted}
         for chunk in filter(len, map(_observations, chunks(parts, name))):
             scored = self.scoring is not None and self.scoring.title in cut
-            coded = self.coder.coded(chunk, grid, self._losses(chunk) if scored else {})
+            chunk, derived = self._scored(chunk) if scored else (chunk, {})
+            if not len(chunk):
+                continue
+            coded = self.coder.coded(chunk, grid, derived)
             for segment, most in wanted.items():
                 if sum(map(len, found[segment])) == most:
                     continue
@@ -135,15 +135,21 @@ class Scan:
                     bins = coded.bins[grid.columns.index(segment.column)]
                     inside = (bins >= segment.run.start) & (bins < segment.run.stop)
                 taken = _only(chunk, inside)
-                if self.scoring is not None and len(taken):
-                    taken = _only(taken, self.scoring.predict(taken).labelled)
-                _keep(found[segment], taken, most)
+                # A segment is far smaller than its chunk, so the model sees only its rows.
+                _keep(found[segment], taken if scored else self._scored(taken)[0], most)
         return [(segment, join(own, name)) for segment, own in found.items() if own]
 
-    def _losses(self, sample: Sample) -> dict[str, np.ndarray]:
-        if self.scoring is None:
-            return {}
-        return {self.scoring.title: self.scoring.predict(sample).losses(self.scoring.loss)}
+    def _scored(
+        self, rows: Sample, metrics: MetricSums | None = None
+    ) -> tuple[Sample, dict[str, np.ndarray]]:
+        """With a model: the rows that have a label, and their losses. Adds to `metrics`."""
+        if (scoring := self.scoring) is None or not len(rows):
+            return rows, {}
+        predictions = scoring.predict(rows)
+        if scoring.counter is not None and metrics is not None:
+            scoring.counter.count(predictions, metrics)
+        losses = predictions.losses(scoring.loss)[predictions.labelled]
+        return _only(rows, predictions.labelled), {scoring.title: losses}
 
 
 def _observations(chunk: Sample) -> Sample:

@@ -56,8 +56,7 @@ def guess(cells: ColumnCells, keep: bool, notices: list[Notice]) -> Column:
         return CODES
     if holds_codes(cells):
         return _words(cells, keep) if identity.hardly_repeats(cells) else CODES
-    present = numbers.values[np.isfinite(numbers.values)]
-    if not keep and numbers.plain and (could_be_moments(present) or could_be_excel_days(present)):
+    if not keep and numbers.plain and _could_be_times(numbers.values):
         text = (
             f"{cells.name!r} was taken as amounts, but could be Excel's days or the time since "
             f"1970, in which any two files differ. If so, use --ignore {cells.name!r}; if not, "
@@ -65,6 +64,11 @@ def guess(cells: ColumnCells, keep: bool, notices: list[Notice]) -> Column:
         )
         notices.append(warning("maybe_time", text))
     return _numbers(cells, notices) or _words(cells, keep)
+
+
+def _could_be_times(values: np.ndarray) -> bool:
+    present = values[np.isfinite(values)]
+    return could_be_moments(present) or could_be_excel_days(present)
 
 
 def holds_codes(cells: ColumnCells) -> bool:

@@ -48,6 +48,15 @@ def id_codes(samples: list[Sample], column: str, read: ReadSettings) -> np.ndarr
     return pd.factorize(ids)[0]
 
 
+def respelt_ids(samples: list[Sample], column: str, read: ReadSettings) -> list[tuple[str, str]]:
+    """The ids of two samples that match once case and leading zeros are set aside."""
+    old, new = (
+        {cell.casefold().lstrip("0"): cell for cell in ids if cell is not None}
+        for ids in (canonical_ids(sample, column, read) for sample in samples)
+    )
+    return [(old[key], new[key]) for key in sorted(old.keys() & new.keys())]
+
+
 def _canonical(cell: object) -> str:
     if isinstance(cell, bytes) and len(cell) == 16:
         cell = UUID(bytes=cell)
