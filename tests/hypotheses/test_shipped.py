@@ -43,8 +43,7 @@ def module(x, y=None):
 def test_contract(name, rng):
     """The p-value is SciPy's on the same losses, and the fit cannot tell which side a row is on."""
     (x_p, y_p), (x_q, y_q) = halves(rng)
-    if name != "resnet18":  # It is the same module as cnn, with checkpoints of 130 MB.
-        check_hypothesis(brief(name), (x_p, y_p))
+    check_hypothesis(brief(name), (x_p, y_p))
     result = compare((x_p, y_p), (x_q, y_q), "rdiv", brief(name), permutations=4999, folds=2)
     losses = np.split(result.losses, 2)
     reference = permutation_test(
@@ -61,7 +60,7 @@ def test_contract(name, rng):
     np.testing.assert_allclose(cut_elsewhere.losses, result.losses, rtol=1e-4)
 
 
-@pytest.mark.parametrize("name", ["kde", "gmm", "linear"])
+@pytest.mark.parametrize("name", ["kde", "gmm", "vae", "linear"])
 def test_level_on_random_halves(name, rng):
     options = {"permutations": 39, "folds": 2 if name == "linear" else None}
     tests = (compare(*halves(rng), "rdiv", brief(name), seed=seed, **options) for seed in range(40))
@@ -112,7 +111,7 @@ def test_default_training_nears_the_best_risk(name, rng):
         (2 * x[:, 0] + rng.logistic(size=1000) > 0, LogisticRegression()),
     ):
         ours, best = (
-            compare((x[:500], y[:500]), (x[500:], y[500:]), "rdiv", model, folds=0)
+            compare((x[:500], y[:500]), (x[500:], y[500:]), "rdiv", model)
             for model in (name, reference)
         )
         assert ours.losses.mean() == pytest.approx(best.losses.mean(), rel=0.2)

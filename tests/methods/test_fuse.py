@@ -23,7 +23,7 @@ def test_p_values_are_uniform_on_mixed_columns(rng):
             {"amount": amount, "visits": rng.poisson(1, n), "plan": rng.choice(list("abc"), n)}
         )
 
-    results = [compare(side(15), side(60), permutations=99, seed=seed) for seed in range(30)]
+    results = [compare(side(15), side(60), permutations=99, seed=seed) for seed in range(60)]
     assert kstest([result.p_value for result in results], "uniform").pvalue > 0.001
     assert_level([result.columns[0]["p_value"] for result in results])
 
@@ -37,7 +37,7 @@ def test_p_values_are_uniform_on_mixed_columns(rng):
     ],
 )
 def test_the_changed_column_and_view_are_named(change, view, rng):
-    p, q = rng.normal(size=(2, 400, 36))
+    p, q = rng.normal(size=(2, 400, 50))
     q[:, 7] = change(q)
     result = compare(p, q, permutations=99)
     assert [entry["column"] for entry in result.columns if entry["changed"]] == ["7"]
@@ -75,16 +75,16 @@ def test_with_labels_the_answer_is_about_the_model(rng):
         return x, x[:, :2] @ weights + rng.logistic(size=500) > 0
 
     p, turned, moved = side([2, 1]), side([1, 2]), side([2, 1], unused=1)
-    assert compare(p, turned, hypothesis=LogisticRegression(), permutations=99).reject
+    assert compare(p, turned, permutations=99).reject
     assert not compare(p[0], turned[0], permutations=99).reject
     assert not compare(p, moved, "rdiv", LogisticRegression()).reject
     assert compare(p[0], moved[0], "mmd-fuse", permutations=99).reject
 
 
 def test_every_row_counts_when_rows_are_dealt_in_blocks(rng):
-    p, q = rng.normal(size=(2, 16_000, 2))
-    q[8000:, 1] += 0.15
-    result = compare(p, q, {"name": "rdiv-fuse", "families": ["columns"]}, permutations=99)
+    p, q = rng.normal(size=(2, 100_000, 2))
+    q[50_000:, 1] += 0.06
+    result = compare(p, q, permutations=99)
     assert result.reject
     assert result.columns[0]["column"] == "1"
 
@@ -100,7 +100,7 @@ def test_groups_restore_the_level(offset, rng):
             }
         )
 
-    pairs = [(side(0), side(offset)) for _ in range(16)]
+    pairs = [(side(0), side(offset)) for _ in range(30)]
     assert_level(
         [
             compare(*pair, group="who", permutations=39, seed=seed).p_value
@@ -108,5 +108,5 @@ def test_groups_restore_the_level(offset, rng):
         ]
     )
     assert (
-        np.mean([compare(*pair, ignore="who", permutations=39).reject for pair in pairs[:6]]) > 0.3
+        np.mean([compare(*pair, ignore="who", permutations=39).reject for pair in pairs[:10]]) > 0.3
     )

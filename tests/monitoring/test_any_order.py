@@ -32,8 +32,9 @@ def of_the_rows(timeline):
 
 
 def log(rng, options):
-    """Twelve days of reference; then a change, a gap, a dead column and a model gone wrong."""
-    table = scored(rng, shifted(around_the_clock(rng, range(24), 100), 15, 19, "weight", 20), 136)
+    """Twelve days of reference; then a drift, a gap, a dead column and a model gone wrong."""
+    by = 20 if "window" in options else 8  # Parts of days differ, and hide a mild drift.
+    table = scored(rng, shifted(around_the_clock(rng, range(24), 100), 15, 19, "weight", by), 136)
     number = (table.day - day(0)).dt.days
     table.loc[number.isin([21, 22]), "region"] = "north"
     table.loc[number >= 22, "sold"] = 1 - table.sold

@@ -54,14 +54,14 @@ def test_an_accepted_change_is_the_new_normal(rng, reference):
 
 
 def test_min_size_passes_a_small_change_but_not_a_creeping_one(rng):
-    reference, current = shop(rng, range(10), 1000), shop(rng, range(10, 26), 1000)
-    small = shifted(current, 10, by=4)  # 11% of the rows
+    reference, current = shop(rng, range(10), 1000), shop(rng, range(10, 50), 1000)
+    small = shifted(current, 10, by=3)  # 8% of the rows
     assert monitor(reference, small, time="day").alarms
     watch = Monitor(reference, time="day", min_size=0.15)
     passed = watch.copy().update(small)
     assert not passed.alarms
     assert noticed(passed, "not surely in more than 15%")
-    creeping = current.assign(price=current.price + np.linspace(0, 15, len(current)))
+    creeping = current.assign(price=current.price + np.linspace(0, 12, len(current)))
     assert watch.update(creeping).alarms
 
 

@@ -153,13 +153,17 @@ def test_miles_that_become_kilometres_in_real_flights(real_data):
     assert timeline.findings[0]["columns"] == ["distance"]
 
 
-def test_bike_rentals_grew_from_one_year_to_the_next(real_data):
-    path, options = real_data / "tabular/bike_sharing/day.csv", {"time": "dteday", "window": "1M"}
+@pytest.mark.parametrize("name", ["hour.csv", "day.csv"])
+def test_bike_rentals_grew_from_one_year_to_the_next(real_data, name):
+    path, options = real_data / "tabular/bike_sharing" / name, {"time": "dteday", "window": "1M"}
     timeline = monitor("2011..2011", path, **options, season="month")
     assert timeline.onset == pd.Timestamp("2012-01-01")
     assert {"cnt", "registered"} & set(timeline.findings[0]["columns"])
-    # With no season, the growth is slow wandering: it is shown, and wakes nobody.
-    plain = monitor("2011..2011", path, **options)
+
+
+def test_with_no_season_that_growth_is_shown_as_wandering_and_wakes_nobody(real_data):
+    path = real_data / "tabular/bike_sharing/day.csv"
+    plain = monitor("2011..2011", path, time="dteday", window="1M")
     assert (plain.alarms, plain.promised, "wanders" in codes(plain)) == ([], False, True)
     assert plain.column_sizes.cnt.max() > 0.3
 

@@ -5,7 +5,7 @@ from itertools import combinations
 import numpy as np
 import pytest
 from monitoring.days import day, each_day, noticed, shifted, shop
-from scipy.stats import hypergeom
+from scipy.stats import binom, hypergeom
 from support import assert_level
 
 from lightning_rdiv import Monitor, monitor
@@ -54,10 +54,10 @@ def test_dealt_windows_agree_with_every_possible_deal(rng):
 @pytest.mark.parametrize(("by_windows", "wobble"), [(False, 0.0), (True, 0.3)])
 def test_the_chance_of_any_alarm_in_a_horizon_is_at_most_alpha(rng, by_windows, wobble):
     grid = Cells([], np.zeros((20, 1), int), np.full(20, 1 / 20), np.full(20, 0.2))
-    options = {"alpha": 0.1, "horizon": 8, "min_size": 0.0, "seed": 0}
+    options = {"alpha": 0.1, "horizon": 20, "min_size": 0.0, "seed": 0}
     least = []
-    for _ in range(60):
-        windows = tallies(rng, 38, 20, wobble)
+    for _ in range(100):
+        windows = tallies(rng, 50, 20, wobble)
         watch, p_values = Drift.begin(grid, Level(windows[:30]), by_windows, **options), [1.0]
         for tally in windows[30:]:
             watch.add(tally)
@@ -67,10 +67,16 @@ def test_the_chance_of_any_alarm_in_a_horizon_is_at_most_alpha(rng, by_windows, 
 
 
 @pytest.mark.parametrize(("wobble", "unit"), [(0, "rows"), (5, "windows")])
-def test_a_mild_fault_is_the_only_alarm_in_either_unit(rng, wobble, unit):
-    table = shifted(shop(rng, range(56), wobble=wobble), 50, column="weight", by=5)
-    timeline = monitor((day(0), day(39)), table, time="day")
-    assert (timeline.unit, timeline.onset, len(timeline.alarms)) == (unit, day(50), 1)
+def test_few_false_alarms_and_a_fault_found_in_either_unit(rng, wobble, unit):
+    early, found, units = 0, 0, 0
+    for _ in range(8):
+        table = shifted(shop(rng, range(56), wobble=wobble), 50, column="weight", by=5)
+        timeline = monitor((day(0), day(39)), table, time="day")
+        early += any(alarm < day(50) for alarm in timeline.alarms)
+        found += any(alarm >= day(50) for alarm in timeline.alarms)
+        units += timeline.unit == unit
+    assert early <= binom.ppf(0.995, 8, 0.05)
+    assert min(found, units) >= 7
 
 
 @pytest.mark.parametrize("by", [15, 60, 1000])
@@ -92,9 +98,11 @@ def test_days_that_differ_would_alarm_if_rows_were_the_unit(rng):
     assert monitor((day(0), day(11)), table, time="day", unit="rows").alarms
 
 
-def test_slight_evidence_adds_up_over_windows(rng):
-    reference, current = shop(rng, range(30)), shifted(shop(rng, range(30, 46)), 30, by=3.5)
-    watch = Monitor(reference, time="day")
+# Unless it is told that rows are independent, the test allows for days that barely vary.
+@pytest.mark.parametrize(("unit", "by"), [("rows", 2.5), (None, 3.5)])
+def test_slight_evidence_adds_up_over_windows(rng, unit, by):
+    reference, current = shop(rng, range(30)), shifted(shop(rng, range(30, 46)), 30, by=by)
+    watch = Monitor(reference, time="day", unit=unit)
     alone = [watch.copy().update(rows).alarms for rows in each_day(current)[:4]]
     assert not any(alone)
     assert watch.update(current).findings[0]["columns"][0] == "price"

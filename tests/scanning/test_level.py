@@ -62,6 +62,6 @@ def test_groups_whose_rows_are_alike(rng, monkeypatch):
         table = orders(rng, 400, 20).assign(visit=first + np.arange(400))
         return table.loc[table.index.repeat(rng.integers(1, 20, 400))]
 
-    pairs = [(visits(0), visits(400)) for _ in range(5)]
+    pairs = [(visits(0), visits(400)) for _ in range(10)]
     assert_level([counted_p_value(p, q, "visit") for p, q in pairs], 0.1)
     assert counted_p_value(*(table.drop(columns="visit") for table in pairs[0])) < 1e-6
