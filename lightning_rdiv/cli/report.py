@@ -9,7 +9,7 @@ from lightning_rdiv import config
 from lightning_rdiv.cli.recording import experiment_tracker
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.experiments.joining import conflict, joined
-from lightning_rdiv.reports.folder import as_text, failures, write_report
+from lightning_rdiv.reports.folder import as_text, failures, left_over, write_report
 from lightning_rdiv.results.study import RESULTS_FORMAT, Record
 from lightning_rdiv.tracking.studies import RESULTS, finished_runs, stored_results
 
@@ -31,6 +31,8 @@ def main(arguments: Namespace) -> int:
     for remark in (*remarks, *failures(results)):
         _say(remark)
     _say(f"Wrote {', '.join(file.name for file in files)} to {folder}")
+    if old := left_over(folder, files):
+        _say(f"Notice: {', '.join(old)} there are of an earlier report, and not of these runs.")
     return 0
 
 

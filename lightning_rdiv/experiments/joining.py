@@ -2,7 +2,7 @@
 
 from lightning_rdiv.errors import InputError
 from lightning_rdiv.reports.tables import good_cells
-from lightning_rdiv.results.power import as_power_study, variant_name
+from lightning_rdiv.results.power import as_power_study, cell_name, variant_name
 from lightning_rdiv.results.study import Record
 
 # These keys choose the cells, or how much work each gets. Any other changes what a cell means.
@@ -37,6 +37,7 @@ def joined(runs: list[Record]) -> tuple[Record, list[str]]:
         return runs[0], []
     runs = [as_power_study(results) for results in runs]
     cells, meanings, remarks, repeated = dict[str, Record](), dict[str, Record](), [], 0
+    variants: list[Record] = []
     for place, results in enumerate(runs):
         if reason := next(filter(None, (conflict(each, results) for each in runs[:place])), None):
             raise InputError(f"These runs cannot be joined: {reason}.")
@@ -49,7 +50,7 @@ def joined(runs: list[Record]) -> tuple[Record, list[str]]:
                     "under another label."
                 )
             meanings[method] = meaning
-        for cell in results["cells"]:
+        for cell in (_spelt_as_before(cell, variants) for cell in results["cells"]):
             earlier = cells.get(cell["name"])
             if earlier is None or cell["error"] is None:
                 repeated += earlier is not None and earlier["error"] is None
@@ -63,6 +64,18 @@ def joined(runs: list[Record]) -> tuple[Record, list[str]]:
             a for a in config["alphas"] if all(a in each["config"]["alphas"] for each in runs)
         ]
     return runs[-1] | {"config": config, "cells": list(cells.values())}, remarks
+
+
+def _spelt_as_before(cell: Record, variants: list[Record]) -> Record:
+    """`step: 1` and `step: 1.0` are one column. `variants` gains those that are new."""
+    params = cell["params"]
+    if "variant" not in params:
+        return cell
+    if params["variant"] not in variants:
+        variants.append(params["variant"])
+    variant = variants[variants.index(params["variant"])]
+    name = cell_name(params["method"], params["n"], variant)
+    return cell | {"name": name, "params": params | {"variant": variant}}
 
 
 def _other_data(ours: list[Record], theirs: list[Record]) -> str | None:

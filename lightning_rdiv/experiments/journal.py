@@ -20,6 +20,10 @@ from lightning_rdiv.runtime.files import write_atomically
 
 FORMAT = 1
 ATTEMPT = "attempt.json"
+RESUMED = (
+    "Going on with the earlier attempt. Its finished tasks stay as they are, so if you have "
+    "changed code that they ran, leave out --resume."
+)
 
 
 def digest(value: Any) -> str:
@@ -32,7 +36,7 @@ class Journal:
 
     folder: Path
     writes: bool = True  # Under DDP only the first process does.
-    notice: str | None = None  # why a resume began a new attempt
+    notice: str | None = None  # what a resume found
 
     def get(self, key: str) -> Record | None:
         """A task's record. A damaged file counts as missing, so that its task runs again."""
@@ -82,7 +86,9 @@ def open_journal(root: Path, identity: Any, resume: bool, writes: bool = True) -
             f"This experiment is still running in another process ({folder})."
         ) from None
     try:
-        journal = Journal(folder, notice=_why_new(root, about) if resume and not earlier else None)
+        journal = Journal(folder)
+        if resume:
+            journal.notice = RESUMED if earlier else _why_new(root, about)
         journal.write(ATTEMPT, json.dumps(about))
         yield journal
     finally:

@@ -9,6 +9,7 @@ from statistics import fmean
 from typing import Any, ClassVar
 
 import numpy as np
+import pandas as pd
 import torch
 from torch import nn
 
@@ -123,21 +124,22 @@ class NoisyStudy(Study):
                 )
                 for trial in range(self.trials)
             ]
+            averaged = partial(_averaged, noise)
             cells += [
-                Cell(f"{noise} {name}", {"noise": noise, **run}, tasks, partial(_averaged, name))
+                Cell(f"{noise} {name}", {"noise": noise, **run}, tasks, partial(averaged, name))
                 for name, run in self._runs().items()
             ]
         return cells
 
     def headline(self, results: list[CellResult]) -> dict[str, float]:
-        """The mean over the retrained networks, or over the plain ones if there are none."""
+        """The mean over the retrained networks, or over the plain ones if there are none.
+
+        The rivals flag no rows, so they have no F1.
+        """
         plain = [result for result in results if result.params["recipe"] == "plain"]
         others = [each for each in results if each.params["recipe"] not in ("plain", *YARDSTICKS)]
-        return {
-            key: float(np.mean([result.metrics[key] for result in others or plain]))
-            for key in self.headline_keys
-            if key != "validation_accuracy" or self.validation_share
-        }
+        metrics = pd.DataFrame([result.metrics for result in others or plain])
+        return {key: float(metrics[key].mean()) for key in self.headline_keys if key in metrics}
 
     def training_data(
         self, noise: str, trial: int, engine: Engine
@@ -266,13 +268,17 @@ def detection(flagged: np.ndarray, wrong: np.ndarray) -> dict[str, float]:
     def share(hits: np.ndarray, among: np.ndarray) -> float:
         return float(hits[among].mean()) if among.any() else 0.0
 
-    return {
-        "f1": 2 * float((flagged & wrong).sum()) / max(int(flagged.sum() + wrong.sum()), 1),
+    metrics = {
         "flagged": float(flagged.mean()),
-        "noisy_precision": share(wrong, flagged),
-        "noisy_recall": share(flagged, wrong),
         "clean_precision": share(~wrong, ~flagged),
         "clean_recall": share(~flagged, ~wrong),
+    }
+    if not wrong.any():  # With nothing to find, a 0 would read as a failure to find it.
+        return metrics
+    return metrics | {
+        "f1": 2 * float((flagged & wrong).sum()) / int(flagged.sum() + wrong.sum()),
+        "noisy_precision": share(wrong, flagged),
+        "noisy_recall": share(flagged, wrong),
     }
 
 
@@ -292,24 +298,25 @@ def _on_device(
     return MergedRows(inputs, labels, split.classes, seed=seed)
 
 
-def _averaged(name: str, trials: list[Record]) -> CellResult:
+def _averaged(noise: str, name: str, trials: list[Record]) -> CellResult:
     runs = [trial[name] for trial in trials]
     curves: dict[str, Curve] = {}
     for key in runs[0]["curves"]:
         epochs = zip(*(run["curves"][key] for run in runs), strict=False)  # Some may stop early.
         curves[key] = list(enumerate(map(fmean, epochs), 1))
 
-    def mean(run: str, key: str = "accuracy") -> float:
-        return float(np.mean([trial[run]["metrics"][key] for trial in trials]))
+    def mean(run: str) -> float:
+        return float(np.mean([trial[run]["metrics"]["accuracy"] for trial in trials]))
 
-    metrics, notices = {key: mean(name, key) for key in runs[0]["metrics"]}, []
+    means = pd.DataFrame([run["metrics"] for run in runs]).mean()
+    metrics, notices = {str(key): float(value) for key, value in means.items()}, []
     if "true-labels" in trials[0] and (lost := mean("true-labels") - mean("plain")) > 0:
         metrics["won_back"] = (mean(name) - mean("plain")) / lost
     if name.startswith("estimated-") and mean(name) < mean("plain"):
         text = (
-            f"{name} did worse than plain training, {mean(name):.3f} against {mean('plain'):.3f}. "
-            "A network that has trained too briefly is a poor judge of the labels, and a poor "
-            "teacher: try more epochs."
+            f"With the noise {noise!r}, {name} did worse than plain training: {mean(name):.3f} "
+            f"against {mean('plain'):.3f}. A network that has trained too briefly is a poor judge "
+            "of the labels, and a poor teacher: try more epochs."
         )
         notices.append(warning("worse_than_plain", text))
     return CellResult(

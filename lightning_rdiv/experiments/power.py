@@ -29,7 +29,15 @@ from lightning_rdiv.results.power import (
     methods_over_alpha,
     variant_name,
 )
-from lightning_rdiv.results.study import Cell, CellResult, Curve, Record, Task, curves_over
+from lightning_rdiv.results.study import (
+    Cell,
+    CellResult,
+    Curve,
+    Record,
+    Task,
+    curves_over,
+    side_by_side,
+)
 from lightning_rdiv.runtime import live
 from lightning_rdiv.runtime.engine import Engine
 from lightning_rdiv.runtime.seeding import derive, stream
@@ -160,7 +168,7 @@ class PowerStudy(Study):
             for name, value in result.by_method.items():
                 name = "/".join([name, *map(str, result.params["variant"].values())])
                 curves.setdefault(name, []).append((result.params["n"], value))
-        return curves
+        return curves | side_by_side("n", curves)
 
     def _varied_key(self, results: list[CellResult]) -> str | None:
         keys = {tuple(variant) for variant in self.variants}
@@ -229,7 +237,7 @@ class PowerStudy(Study):
                 values = table[key][table["null"] == null].astype(float)
                 metrics |= {
                     f"{prefix}{key}": values.mean(),
-                    f"{prefix}{key}_sd": values.std(ddof=0),
+                    f"{prefix}{key}_sd": values.std(ddof=int(len(values) > 1)),
                 }
         metrics = {key: float(value) for key, value in metrics.items() if math.isfinite(value)}
         return CellResult(metrics=metrics, table=rows, components=records[0].get("components", {}))

@@ -166,7 +166,9 @@ class Sweep:
             failure = CellResult(error=str(error))
             return Cell(name, point, [], lambda records: failure)
         tasks = {
-            task.key: Task(f"{mark}/{task.key}", task.run) for cell in inner for task in cell.tasks
+            task.key: Task(f"{mark}/{task.key}", task.run, task.key.partition("/")[0])
+            for cell in inner
+            for task in cell.tasks
         }
 
         def summarise(records: list[Record]) -> CellResult:

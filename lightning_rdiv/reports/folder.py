@@ -1,5 +1,6 @@
 """Writes a study's tables and figures to a folder."""
 
+import re
 from pathlib import Path
 
 import pandas as pd
@@ -9,9 +10,14 @@ from lightning_rdiv.reports.formats import CaptionedTable, to_latex, to_markdown
 from lightning_rdiv.reports.spreadsheet import to_csv
 from lightning_rdiv.reports.study_figures import study_figures
 from lightning_rdiv.reports.tables import Tables, good_cells, study_tables
-from lightning_rdiv.results.power import as_power_study
+from lightning_rdiv.results.power import as_power_study, variant_name
 from lightning_rdiv.results.study import Record
 from lightning_rdiv.runtime.files import write_atomically
+
+_OUR_FILE = re.compile(
+    r"((power|rows)-[\d.e-]+|divergence|ranking|noisy(-.+)?|convergence|network-bounds)"
+    r"\.(md|csv|tex|png)"
+)
 
 
 def write_report(results: Record, folder: Path) -> list[Path]:
@@ -28,13 +34,25 @@ def write_report(results: Record, folder: Path) -> list[Path]:
     return [folder / name for name in files]
 
 
+def left_over(folder: Path, written: list[Path]) -> list[str]:
+    """The files of an earlier report in this folder, which the latest did not replace."""
+    others = (file.name for file in folder.glob("*") if file not in written)
+    return sorted(filter(_OUR_FILE.fullmatch, others))
+
+
 def as_text(results: Record) -> str:
     return "\n".join(map(_captioned, _tables(results).values()))
 
 
 def failures(results: Record) -> list[str]:
     failed = [cell for cell in results["cells"] if cell["error"] is not None]
-    return [f"Failed: {cell['name']}: {cell['error']}" for cell in failed]
+    return [f"Failed: {_with_values(cell)}: {cell['error']}" for cell in failed]
+
+
+def _with_values(cell: Record) -> str:
+    """A trial's name is only its number."""
+    is_trial = cell["name"].startswith("trial ")
+    return f"{cell['name']} ({variant_name(cell['params'])})" if is_trial else str(cell["name"])
 
 
 def _tables(results: Record) -> Tables:

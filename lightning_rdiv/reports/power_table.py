@@ -1,6 +1,7 @@
 """The tables of a power study."""
 
 import math
+from dataclasses import replace
 
 import pandas as pd
 
@@ -16,23 +17,44 @@ BUDGETS = {"extra": "trained on n further rows a side", "split": "split the n ro
 
 def power_tables(good: list[Record], config: Record) -> dict[str, CaptionedTable]:
     """For each α, from the cells that did not fail: the power, and the rows that are needed."""
-    cells = cell_frame(good)
+    cells = cell_frame(_in_order(good))
     tables = {}
     for alpha in config["alphas"]:
-        tables[f"power-{alpha:g}"] = _power(cells, alpha, config)
+        marked, footnotes = _marked(cells, alpha)
+        own = {"power": _power(marked, alpha, config)}
         if cells["n"].groupby(cells["variant"]).nunique().max() > 1:
-            tables[f"rows-{alpha:g}"] = _rows_needed(cells, alpha, config.get("target_power", 0.8))
+            own["rows"] = _rows_needed(marked, alpha, config.get("target_power", 0.8))
+        for name, table in own.items():
+            tables[f"{name}-{alpha:g}"] = replace(table, caption=table.caption + footnotes)
     if "divergence" in cells:
         tables["divergence"] = _divergence(cells)
     return tables
 
 
+def _in_order(cells: list[Record]) -> list[Record]:
+    """By their values, if the variants are numbers. Joined runs may bring them in any order."""
+    variants = [cell["params"]["variant"] for cell in cells]
+    numbers = all(type(value) in (int, float) for own in variants for value in own.values())
+    if not numbers or len({tuple(own) for own in variants}) > 1:
+        return cells
+    return sorted(cells, key=lambda cell: [*cell["params"]["variant"].values()])
+
+
+def _marked(cells: pd.DataFrame, alpha: float) -> tuple[pd.DataFrame, str]:
+    """The cells with signs after the names of some methods, and what those signs mean."""
+    methods, short = cells["method"], cells["tests"] < cells["tests"].max()
+    over, footnotes = methods.isin(methods_over_alpha(cells, alpha)), ""
+    if counts := sorted({int(tests) for tests in cells["tests"][short]}):
+        methods = methods.mask(short.groupby(methods).transform("any"), methods + " †")
+        footnotes += f" † Has cells of only {' or '.join(map(str, counts))} tests."
+    if over.any():
+        methods = methods.mask(over, methods + " ‡")
+        footnotes += " ‡ Rejects far more null twins than α allows, so its power does not count."
+    return cells.assign(method=methods, over_alpha=over), footnotes
+
+
 def _power(cells: pd.DataFrame, alpha: float, config: Record) -> CaptionedTable:
     usual, key = int(cells["tests"].max()), f"power_at_{alpha:g}"
-    fewer = cells["tests"].groupby(cells["method"]).transform("min") < usual
-    cells = cells.assign(method=cells["method"].mask(fewer, cells["method"] + " †"))
-    over = cells["method"].isin(methods_over_alpha(cells, alpha))
-    cells["method"] = cells["method"].mask(over, cells["method"] + " ‡")
     values, errors = _by_method(cells, key), _by_method(cells, f"{key}_se")
     if (count := values.shape[1]) > 1:  # A method that lacks a cell has no average to compare.
         values["average"] = values.mean(axis=1, skipna=False)
@@ -42,9 +64,9 @@ def _power(cells: pd.DataFrame, alpha: float, config: Record) -> CaptionedTable:
     table = _with_errors(values, errors, ".2f")
     best = {
         (method, column)
-        for column, powers in values.drop(cells["method"][over]).round(2).items()
+        for column, powers in values.drop(cells["method"][cells["over_alpha"]]).round(2).items()
         for method in powers.index[powers == powers.max()]
-        if len(values) > 1 and powers.max() > 0
+        if values[column].count() > 1 and powers.max() > 0
     }
     methods = cells.groupby("method", sort=False)
     table["false alarms (95% interval)"] = methods.apply(_pooled_false_alarms, alpha)
@@ -57,10 +79,8 @@ def _power(cells: pd.DataFrame, alpha: float, config: Record) -> CaptionedTable:
         f"Power ± standard error at α = {alpha:g}; {usual} tests a cell, {sizes} rows a side. "
         f"{_budgets(cells, config)}False alarms are pooled over a method's null twins."
     )
-    if counts := sorted({int(tests) for tests in cells["tests"] if tests < usual}):
-        caption += f" † Only {' or '.join(map(str, counts))} tests a cell."
-    if over.any():
-        caption += " ‡ Rejects far more null twins than α allows, so its power does not count."
+    if cells.duplicated(["method", "draws"]).any():
+        caption += " Cells share their random draws, so the average's error is an upper bound."
     bold = {(table.index.get_loc(row), column) for row, column in best}
     return CaptionedTable(caption, table.reset_index(), bold)
 
@@ -68,7 +88,7 @@ def _power(cells: pd.DataFrame, alpha: float, config: Record) -> CaptionedTable:
 def _divergence(cells: pd.DataFrame) -> CaptionedTable:
     cells = cells.dropna(subset="divergence")
     shifted, null = (
-        _with_errors(_by_method(cells, key), _by_method(cells, f"{key}_sd"), ".3g")
+        _with_errors(_by_method(cells, key), _by_method(cells, f"{key}_sd"), "#.3g")
         for key in ("divergence", "null_divergence")
     )
     table = pd.concat([shifted, null.rename(index="{}, null twins".format)])

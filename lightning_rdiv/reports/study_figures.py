@@ -185,6 +185,7 @@ def _noisy(cells: pd.DataFrame, config: Record) -> dict[str, Figure]:
     """The paper's three panels, for each kind of noise and each β."""
     figures = {}
     paper = cells[cells["recipe"] == "paper"]
+    paper = paper[paper["true_rate"] > 0]  # With no wrong label, two of the panels are empty.
     for (noise, beta), line in paper.groupby(["noise", "beta"]) if len(paper) else ():
         line = line.sort_values("gamma")
         figure, (accuracy, detection, divergence) = panels(3, (4.3, 3.4))

@@ -7,8 +7,7 @@ import pandas as pd
 from lightning_rdiv.results.study import RECHECK, Record
 from lightning_rdiv.stats.proportions import exact_interval
 
-# A valid method is then accused once in 1,000 times, so a table of 15 methods seldom wrongs one.
-ACCUSING_CONFIDENCE = 0.998
+WRONGLY_ACCUSED = 0.001  # of valid methods, so a table of 15 seldom wrongs one
 OVER_ALPHA = "methods_over_alpha"  # a headline metric, which is there only if some method is
 CELL_KEYS = ("method", "n", "variant", "budget", "learns_from", "fingerprint")
 CHOOSE_CELLS = ("methods", "sizes", "variants")
@@ -40,11 +39,16 @@ def false_alarms(cells: pd.DataFrame, alpha: float) -> tuple[float, float]:
 
 def methods_over_alpha(cells: pd.DataFrame, alpha: float) -> list[str]:
     """Those that reject more null twins than chance explains. Their power means nothing."""
-    return [
-        str(method)
-        for method, own in cells.groupby("method", sort=False)
-        if exact_interval(*false_alarms(own, alpha), ACCUSING_CONFIDENCE)[0] > alpha
-    ]
+    methods = cells.groupby("method", sort=False)
+    return [str(method) for method, own in methods if _is_over_alpha(own, alpha)]
+
+
+def _is_over_alpha(cells: pd.DataFrame, alpha: float) -> bool:
+    """In all, or in one variant, which the others would hide."""
+    variants = [own for _, own in cells.groupby("variant")]
+    parts = [cells, *variants] if len(variants) > 1 else [cells]
+    confidence = 1 - 2 * WRONGLY_ACCUSED / len(parts)  # Only the interval's lower end counts.
+    return any(exact_interval(*false_alarms(own, alpha), confidence)[0] > alpha for own in parts)
 
 
 def as_power_study(results: Record) -> Record:
@@ -62,7 +66,8 @@ def as_power_study(results: Record) -> Record:
         point = {key.removeprefix("data."): trial["params"][key] for key in swept}
         for row in trial["table"]:
             params = {key: row[key] for key in CELL_KEYS if key in row}
-            params |= {"variant": row["variant"] | point, "draws": row["cell"]}
+            draws = f"{row['cell']} {point.get('seed', '')}"
+            params |= {"variant": row["variant"] | point, "draws": draws}
             name = cell_name(row["method"], row["n"], params["variant"])
             cells[name] = {
                 "name": name,

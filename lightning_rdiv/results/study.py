@@ -22,6 +22,7 @@ class Task:
 
     key: str
     run: Callable[[], Record]
+    part: str = ""  # of its cell, if that has several: a failure names it
 
 
 @dataclass
@@ -55,7 +56,11 @@ class Cell:
     summarise: Callable[[list[Record]], CellResult]
 
     def result(self, records: list[Record]) -> CellResult:
-        errors = [record[FAILURE] for record in records if FAILURE in record]
+        errors = [
+            f"{record[FAILURE]}{f' (in {task.part})' if task.part else ''}"
+            for task, record in zip(self.tasks, records, strict=True)
+            if FAILURE in record
+        ]
         result = CellResult(error=errors[0]) if errors else self.summarise(records)
         result.name, result.params = self.name, self.params
         return result
@@ -81,4 +86,18 @@ def curves_over(key: str, cells: list[tuple[Any, CellResult]]) -> dict[str, Curv
     }
     if numbers and curves:
         curves[f"x/{key}"] = [(step, value) for value, step in steps.items()]
-    return curves
+    return curves | side_by_side(key, curves)
+
+
+def side_by_side(key: str, curves: dict[str, Curve]) -> dict[str, Curve]:
+    """Each divergence and its power once more, under names that MLflow draws next to each other.
+
+    It puts charts in sections by what stands before the last slash, in the alphabet's order.
+    """
+    fitted = [name.partition("/")[2] for name in curves if name.startswith("divergence/")]
+    return {
+        f"across {key}/{method}/{measure}": curves[f"{measure}/{method}"]
+        for method in fitted
+        for measure in ("divergence", "power")
+        if len(curves[f"divergence/{method}"]) > 1
+    }

@@ -14,6 +14,7 @@ from lightning_rdiv.errors import InputError
 from lightning_rdiv.experiments.journal import Journal, digest, is_abandoned
 from lightning_rdiv.reports.spreadsheet import to_csv
 from lightning_rdiv.results.study import Cell, CellResult, Curve, Record
+from lightning_rdiv.tracking.provenance import git_tags, tags_on_resuming
 from lightning_rdiv.tracking.tracker import Tracker
 
 RESULTS = "results.json"
@@ -60,6 +61,7 @@ class StudyRun:
             tags = {**self.tags, "rdiv.cell": mark, "mlflow.parentRunId": str(self.run_id)}
             name = _named_by_values(cell) if self.by_values else cell.name
             self.running[mark] = self.tracker.start(name, tags, earlier and earlier.info.run_id)
+            _note_new_code(self.tracker, earlier)
             # The UI can filter and plot metrics as numbers, but not parameters.
             numbers = {
                 f"param/{key}": value
@@ -95,12 +97,19 @@ def study_run(
     earlier = {run.data.tags.get("rdiv.cell"): run for run in reversed(runs)}
     parent = earlier.pop(None, None)
     with tracker.run(name, attempt | tags, parent and parent.info.run_id) as run_id:
+        _note_new_code(tracker, parent)
         run = StudyRun(tracker, journal, run_id, attempt, earlier, by_values)
         try:
             yield run
         finally:
             for child in list(run.running.values()):
                 tracker.end(child, "KILLED")
+
+
+def _note_new_code(tracker: Tracker, resumed: Any) -> None:
+    if resumed is not None:
+        for key, value in tags_on_resuming(resumed.data.tags, git_tags(Path.cwd())).items():
+            tracker.tag(resumed.info.run_id, key, value)
 
 
 def _mark_orphans(tracker: Tracker, journal: Journal) -> None:

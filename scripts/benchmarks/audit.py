@@ -43,7 +43,7 @@ STRENGTHS = (0.3, 1, 3, 10, 30)  # logistic regression's C
 def measured(flag: Callable[[], np.ndarray], wrong: np.ndarray) -> Row:
     start = time.process_time()
     found = detection(flag(), wrong)
-    return {"f1": found["f1"], "flagged": found["flagged"], "s": time.process_time() - start}
+    return {"f1": found.get("f1"), "flagged": found["flagged"], "s": time.process_time() - start}
 
 
 def ours(x: Any, given: np.ndarray, true: np.ndarray, **options: Any) -> Row:
@@ -175,7 +175,7 @@ def verdicts(options: Row) -> Iterator[Row]:
                 given = flip_labels(y[part], "symmetric", rate, np.random.default_rng(draw))
                 suspect = audit_labels(x[part], given).suspect
                 suspects.append(suspect.mean())
-                scores.append(detection(suspect, given != y[part])["f1"])
+                scores.append(detection(suspect, given != y[part]).get("f1", np.nan))
             called = f"{np.count_nonzero(suspects)} of {count}"
             row = {"data": name, "rows": rows, "flipped": rate, "called wrong": called}
             yield row | {"flagged": np.mean(suspects), "f1": np.mean(scores)}

@@ -41,13 +41,13 @@ Problem = tuple[Any, Any, Any, np.ndarray, np.ndarray]  # model, x, test x, labe
 RATE = 0.3
 PICTURES = 3000
 
-# The nearest to each rival's published setting that takes a minute on one core.
+# The nearest to each rival's published setting that takes a few minutes on one core.
 CO_TEACHING: Row = {
     "dataset": "mnist",
     "rows": 10_000,
     "recipes": ["co-teaching"],
     "training": {
-        "network": "mlp",
+        "width": 16,
         "epochs": 20,
         "optimizer": "adamw",
         "lr": 1e-3,
@@ -55,7 +55,7 @@ CO_TEACHING: Row = {
     },
 }
 ELR: Row = {
-    "rows": 2000,
+    "rows": 10_000,
     "recipes": ["elr"],
     "training": {"width": 16, "epochs": 30, "batch_size": 64, "lr": 0.02, "weight_decay": 1e-3},
 }

@@ -31,12 +31,26 @@ def test_a_study_logs_the_divergence_its_hypothesis_and_its_code(rdiv, mlflow):
     assert np.allclose(tests["divergence"], (tests["risk_q"] - tests["risk_p"]).abs())
     assert np.allclose(tests["divergence"], tests["statistic"], atol=1e-5)
     for key, own in tests.groupby(tests["null"].map({False: "", True: "null_"}))["divergence"]:
-        assert child.data.metrics[f"{key}divergence_sd"] == pytest.approx(np.std(own))
+        assert child.data.metrics[f"{key}divergence_sd"] == pytest.approx(np.std(own, ddof=1))
         assert curve(mlflow, parent, f"{key}divergence/rdiv") == [(30, pytest.approx(own.mean()))]
     assert child.data.params["hypothesis.bandwidth"] == "cv"
     commit = subprocess.check_output(["git", "rev-parse", "HEAD"], text=True).strip()
     for tags in (child.data.tags, parent.data.tags):
         assert (tags["mlflow.source.git.commit"], tags["rdiv.git.changed"]) == (commit, "true")
+
+
+@pytest.mark.usefixtures("no_figures")
+def test_a_run_that_goes_on_with_other_code_says_so(rdiv, mlflow, monkeypatch):
+    words = ["run", *TINY, "methods=[gap]", "options.gap={_target_: support.MeanGap, fault: raise}"]
+    for commit in ("first", "second"):
+        tags = {"mlflow.source.git.commit": commit, "rdiv.git.changed": "false"}
+        for module in ("tracker", "studies"):
+            monkeypatch.setattr(f"lightning_rdiv.tracking.{module}.git_tags", lambda _, t=tags: t)
+        said = rdiv(*words, "--resume").err
+    assert "leave out --resume" in said
+    keys = "mlflow.source.git.commit", "rdiv.git.resumed_at", "rdiv.git.changed"
+    found = [[run.data.tags[key] for key in keys] for run in runs_of(mlflow, "demo")]
+    assert found == [["first", "second", "true"]] * 2
 
 
 @pytest.mark.parametrize("command", ["run", "sweep"])
@@ -55,6 +69,9 @@ def test_curves_run_over_a_swept_strength(command, rdiv, mlflow, sales):
     (_, weak), (_, strong) = curve(mlflow, parent, "divergence/rdiv")
     assert weak < strong
     assert len(curve(mlflow, parent, "power/ks")) == 2
+    for measure in ("divergence", "power"):
+        beside = curve(mlflow, parent, f"across {key[2:]}/rdiv/{measure}")
+        assert beside == curve(mlflow, parent, f"{measure}/rdiv")
     if command == "sweep":
         assert parent.data.metrics["best/divergence"] == pytest.approx(strong)
         assert parent.data.params["grid.data.strength"] == "[9.5, 0.1]"

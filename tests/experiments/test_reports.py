@@ -79,6 +79,13 @@ def test_runs_on_other_data_do_not_join(study, rdiv, monkeypatch):
     assert "the data changed" in rdiv("report", first, study("tests=1", "methods=[fixed]")).err
 
 
+def test_joined_variants_are_one_column_each_in_their_order(study, rdiv):
+    first = study("tests=1", "variants=[{step: 9}, {step: 0.5}]")
+    rdiv("report", first, study("tests=1", "methods=[fixed]", "variants=[{step: 9.0}, {step: 2}]"))
+    assert power_table().columns[:4].tolist() == ["step=0.5", "step=2", "step=9", "average"]
+    assert power_table()["step=9"].notna().all()
+
+
 def test_a_failed_cell_is_told_and_replaces_nothing(study, rdiv):
     first, failed = study("tests=1"), study("options.gap.fault=raise")
     assert "Failed: gap n=10" in rdiv("report", failed).err
@@ -98,6 +105,7 @@ def test_a_baseline_joins_a_sweep_whose_trials_share_their_draws(study, rdiv):
     errors = np.sqrt(cells["power"] * (1 - cells["power"]) / 8)
     assert errors.min() > 0
     assert table.loc["gap", "average"] == f"{cells['power'].mean():.2f} ± {errors.mean():.2f}"
+    assert "upper bound" in Path("reports/tiny/power-0.05.tex").read_text()
     high = binomtest(0, 8).proportion_ci().high  # Both trials have the same eight twins.
     assert table.loc["fixed", "false alarms (95% interval)"] == f"0.000 (0.000-{high:.3f})"
 
@@ -107,8 +115,29 @@ def test_a_method_that_rejects_its_null_twins_wins_nothing(study):
     assert power_table(report).index.tolist() == ["fixed ‡", "gap"]
     bold = [line for line in (report / "power-0.05.tex").read_text().split("\n") if "bf{" in line]
     assert [line.split()[0] for line in bold] == ["gap"]
-    swept = study("methods=[fixed]", "options.fixed.p_value=0,1", command="sweep")
-    assert "p_value: 1" in (swept / "best.yaml").read_text()
+    swept = study("methods=[fixed]", "options.fixed.p_value=0,0.5,1", command="sweep")
+    assert "p_value: 0.5" in (swept / "best.yaml").read_text()
+    assert power_table(swept / "report").index.tolist() == ["fixed ‡"]
+
+
+def test_it_has_its_mark_in_the_table_of_rows_too(study):
+    report = study("methods=[fixed]", "options.fixed.p_value=0", "sizes=[10,20]") / "report"
+    assert pd.read_csv(report / "rows-0.05.csv")["method"].tolist() == ["fixed ‡"]
+    assert "does not count" in (report / "rows-0.05.md").read_text()
+
+
+def test_trials_with_other_seeds_have_their_own_draws(study):
+    report = study("methods=[fixed]", "seed=0,1,2", command="sweep") / "report"
+    high = binomtest(0, 12).proportion_ci().high
+    assert power_table(report).iloc[0, -2] == f"0.000 (0.000-{high:.3f})"
+    assert "upper bound" not in (report / "power-0.05.md").read_text()
+
+
+def test_what_is_left_of_an_earlier_report_is_named(study, rdiv):
+    rdiv("report", study("tests=1", "sizes=[10,20]"))
+    Path("reports/tiny/power-notes.tex").touch()
+    said = rdiv("report", study("tests=1")).err
+    assert "Notice: rows-0.05.csv, rows-0.05.md, rows-0.05.tex there are of an earlier" in said
 
 
 @pytest.mark.parametrize(

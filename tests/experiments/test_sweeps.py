@@ -57,6 +57,7 @@ def test_a_failing_trial_is_recorded_and_the_rest_finish(rdiv, mlflow):
     failed, finished = runs["fault=raise (trial 0)"], runs["fault=None (trial 1)"]
     assert (failed.info.status, finished.info.status) == ("FAILED", "FINISHED")
     assert "planted fault" in failed.data.tags["error"]
+    assert "options.rdiv.fault=raise): RuntimeError: planted fault (in rdiv n=" in done.err
 
 
 def test_the_shipped_search_follows_its_results():
