@@ -174,16 +174,15 @@ def _table(rng: np.random.Generator, rows: int, spread: float = 1.0) -> pd.DataF
 
 def _check_repeats(method: Method, question: Question) -> bool:
     """Returns whether the p-value comes from the question's deals, and not from the method."""
-    x, state = question.data.x.clone(), torch.get_rng_state()
+    x = question.data.x.clone()
     outcome, again = (method.run(replace(question)) for _ in range(2))
     first, second = outcome.statistics, again.statistics
     _require(not first.isnan().any(), "Some of its statistics are NaN.")
     _require(x.equal(question.data.x), "It changes question.data.")
     _require(
-        _close(first, second)
-        and outcome.p_value == again.p_value
-        and state.equal(torch.get_rng_state()),
-        "It draws from a global generator. Seed one of its own with question.settings.seed.",
+        _close(first, second) and outcome.p_value == again.p_value,
+        "Two tests with one seed differ. Draw from the global generators, which are seeded, or "
+        "from question.settings.seed.",
     )
     return not outcome.has_own_p_value and len(first) == len(question.deals)
 

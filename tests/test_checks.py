@@ -37,7 +37,7 @@ class Faulty(Method):
         elif self.fault == "split":
             direction = x[in_q & ~rows].mean(0) - x[~in_q & ~rows].mean(0)
         elif self.fault == "draws":
-            direction = torch.randn(3)
+            direction = torch.tensor(np.random.default_rng().normal(size=3)).float()
         elif self.fault == "writes":
             x += 1
         gaps = question.deals_of(rows).mean_gaps(x[rows] @ direction)
@@ -70,7 +70,7 @@ def test_sound_methods_pass():
         ("peeks", "not exact"),
         ("split too late", "not exact"),
         ("scaled", "not exact"),
-        ("draws", "global generator"),
+        ("draws", "Two tests"),
         ("writes", "changes question.data"),
         ("short", "could never reject"),
     ],

@@ -30,6 +30,9 @@ def main(arguments: Namespace) -> int:
     print(as_text(results))
     for remark in (*remarks, *failures(results)):
         _say(remark)
+    if not files:
+        _say("No cell has a result, so nothing was written.")
+        return 1
     _say(f"Wrote {', '.join(file.name for file in files)} to {folder}")
     if old := left_over(folder, files):
         _say(f"Notice: {', '.join(old)} there are of an earlier report, and not of these runs.")

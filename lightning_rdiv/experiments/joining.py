@@ -22,8 +22,13 @@ def conflict(results: Record, other: Record) -> str | None:
         return f"one is a {results['study']} run, and the other a {other['study']} run"
     ours, theirs = results["config"], other["config"]
     for key in sorted(ours.keys() & theirs.keys() - MAY_DIFFER):
-        if _named(ours[key]) != _named(theirs[key]):
-            return f"one has {key}={ours[key]}, and the other {key}={theirs[key]}"
+        one, other_one = _named(ours[key]), _named(theirs[key])
+        while isinstance(one, dict) and isinstance(other_one, dict):
+            if (inner := _differing_key(one, other_one)) is None:
+                break
+            key, one, other_one = f"{key}.{inner}", one.get(inner), other_one.get(inner)
+        if one != other_one:
+            return f"one has {key}={one}, and the other {key}={other_one}"
     if results["study"] != "power":
         return None
     if set(ours["alphas"]).isdisjoint(theirs["alphas"]):

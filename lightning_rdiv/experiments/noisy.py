@@ -189,6 +189,8 @@ class NoisyStudy(Study):
             first = Pretrained(given, chances, estimate, data.seed, engine.device)
             plain["metrics"] |= detection(estimate.suspect, given != true)
             plain["metrics"]["estimated_rate"] = estimate.rate
+            plain["notices"] = _if_too_few(self.rows, len(split.y), "rows")
+            plain["notices"] += _if_too_few(self.test_rows, len(split.test_y), "test_rows")
             records = {"plain": plain}
             for name, run in list(self._runs().items())[1:]:
                 plan = self._plan(run, first, true)
@@ -264,6 +266,12 @@ class NoisyStudy(Study):
         return network
 
 
+def _if_too_few(wanted: int | None, rows: int, key: str) -> list[str]:
+    if wanted is None or wanted <= rows:
+        return []
+    return [f"{key} is {wanted:,}, but the data has only {rows:,}, which were all used."]
+
+
 def detection(flagged: np.ndarray, wrong: np.ndarray) -> dict[str, float]:
     def share(hits: np.ndarray, among: np.ndarray) -> float:
         return float(hits[among].mean()) if among.any() else 0.0
@@ -309,7 +317,8 @@ def _averaged(noise: str, name: str, trials: list[Record]) -> CellResult:
         return float(np.mean([trial[run]["metrics"]["accuracy"] for trial in trials]))
 
     means = pd.DataFrame([run["metrics"] for run in runs]).mean()
-    metrics, notices = {str(key): float(value) for key, value in means.items()}, []
+    metrics = {str(key): float(value) for key, value in means.items()}
+    notices = [warning("fewer_rows", text) for text in runs[0].get("notices", ())]
     if "true-labels" in trials[0] and (lost := mean("true-labels") - mean("plain")) > 0:
         metrics["won_back"] = (mean(name) - mean("plain")) / lost
     if name.startswith("estimated-") and mean(name) < mean("plain"):

@@ -279,15 +279,17 @@ def _run_tests(
     settings = replace(contender.settings, **source.compare_keys())
     method, engine = choose_method(settings)[0], Engine.of(settings)
     started = time.perf_counter()
-    methods, sources, lessons = dict.fromkeys(repeats, method), dict.fromkeys(repeats, source), []
+    methods, sources, lessons = dict.fromkeys(repeats, method), dict.fromkeys(repeats, source), {}
+    scales_itself = isinstance(method, TrainableMethod) and method.scales_rows
+    scale = not (contender.trains_apart and scales_itself)
     for repeat in repeats if contender.reserves else ():
         pair, sources[repeat] = source.reserve(size, stream(seeds[repeat], "reserve"))
         if contender.trains_apart:
             own = replace(settings, seed=seeds[repeat])
-            lessons.append(pose(*pair, method, own, engine, scale=False))
+            lessons[repeat] = pose(*pair, method, own, engine, scale)
     if lessons:
         assert isinstance(method, TrainableMethod)
-        methods = dict(zip(repeats, method.trained_on_each(lessons), strict=True))
+        methods = dict(zip(repeats, method.trained_on_each([*lessons.values()]), strict=True))
     training_seconds = (time.perf_counter() - started) / (len(repeats) * len(tests))
 
     rows = []
@@ -297,7 +299,7 @@ def _run_tests(
         p, q = sources[repeat].draw(size, stream(seeds[repeat], test, null), null)
         started = time.perf_counter()
         own = replace(settings, seed=derive(seeds[repeat], test, null, "test"))
-        question = pose(p, q, method, own, engine, scale=not contender.trains_apart)
+        question = pose(p, q, method, own, engine, scale, lessons.get(repeat) if scale else None)
         question.give_up_above = settings.alpha
         outcome = methods[repeat].run(question)
         censored = question.gave_up(outcome)
@@ -329,7 +331,8 @@ def _measures(outcome: Outcome, question: Question) -> Record:
 def _components(method: Method, question: Question) -> Record:
     """What ran, with every default filled in. The data may have chosen the hypothesis."""
     options = {entry.name: getattr(method, entry.name) for entry in fields(method)}
-    components = {"options": options | {"refit": question.settings.refit}}
+    options |= {"class": type(method).__name__, "refit": question.settings.refit}
+    components = {"options": options}
     if method.uses_hypothesis:
         hypothesis = question.hypothesis
         assert isinstance(hypothesis, Hypothesis)

@@ -7,18 +7,23 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from lightning_rdiv import config
 from lightning_rdiv.errors import InputError, unknown
 from lightning_rdiv.experiments.journal import digest
 from lightning_rdiv.experiments.kinds import make_study
 from lightning_rdiv.experiments.runner import Runner
 from lightning_rdiv.experiments.study import Study
+from lightning_rdiv.reports.spreadsheet import to_csv
 from lightning_rdiv.results.power import OVER_ALPHA
 from lightning_rdiv.results.study import RECHECK, Cell, CellResult, Curve, Record, Task, curves_over
 from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.files import write_atomically
 from lightning_rdiv.runtime.seeding import derive
 
 MAX_TRIALS = 10_000
+ROWS = "rows.csv"
 
 
 class Sweep:
@@ -114,16 +119,12 @@ class Sweep:
         keys = list(self.grid or self.base.search.space)
         if len(keys) > 1:
             return {}
-        cells = [
-            (
-                value if isinstance(value, Hashable) else str(value),
-                CellResult(params=row, metrics=row),
-            )
-            for trial in sorted(trials, key=_number)
-            for value in trial.params.values()
-            for row in trial.table
-        ]
-        return curves_over(keys[0], cells)
+        by_size, cells = keys == ["sizes"] and self.base.study == "power", []
+        for trial in sorted(trials, key=_number):
+            for value, row in product(trial.params.values(), trial.table):
+                at = row["n"] if by_size else value if isinstance(value, Hashable) else str(value)
+                cells.append((at, CellResult(params=row, metrics=row)))
+        return curves_over("n" if by_size else keys[0], cells)
 
     def _grid_points(self) -> list[Record]:
         return [dict(zip(self.grid, point, strict=True)) for point in product(*self.grid.values())]
@@ -184,6 +185,7 @@ class Sweep:
                 metrics=headline,
                 curves=study.curves(results),
                 table=table,
+                files=[_saved_rows(results, folder / mark / ROWS)],
                 components={
                     each.params["method"]: each.components for each in results if each.components
                 },
@@ -203,6 +205,13 @@ class Sweep:
                 _number(trial),
             ),
         )
+
+
+def _saved_rows(results: list[CellResult], file: Path) -> str:
+    """A trial's own table has a row for each cell. This one has all their tests or fits."""
+    rows = [{"cell": result.name, **row} for result in results for row in result.table]
+    write_atomically(file, to_csv(pd.DataFrame(rows)))
+    return str(file)
 
 
 def _number(trial: CellResult) -> int:

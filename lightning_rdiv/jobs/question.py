@@ -10,6 +10,7 @@ import torch
 from torch.utils.data import DataLoader, Dataset
 
 from lightning_rdiv import config
+from lightning_rdiv.data.encoding import Encoding
 from lightning_rdiv.data.pairs import pair_up
 from lightning_rdiv.data.preparing import read_samples, rows_named
 from lightning_rdiv.data.rows import MergedRows
@@ -74,10 +75,22 @@ def fixed_subject(method: Method) -> str:
 
 
 def pose(
-    p: Any, q: Any, method: Method, settings: CompareSettings, engine: Engine, scale: bool = True
+    p: Any,
+    q: Any,
+    method: Method,
+    settings: CompareSettings,
+    engine: Engine,
+    scale: bool = True,
+    like: Question | None = None,
 ) -> Question:
-    """For callers that need only the test, such as a study. They get a whole `Hypothesis`."""
-    return read_and_pose(p, q, method, settings, engine, scale, whole=True)[1]
+    """For callers that need only the test, such as a study. They get a whole `Hypothesis`.
+
+    With `like`, the rows are encoded as those of that question were.
+    """
+    samples, question, _ = read_and_pose(p, q, method, settings, engine, scale, whole=True)
+    if like is not None:
+        question.data = samples.encoded_by(Encoding.of(like.data))
+    return question
 
 
 def read_and_pose(

@@ -1,6 +1,7 @@
 """What a two-sample method is given, and what it returns."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar
@@ -15,6 +16,7 @@ from lightning_rdiv.errors import InputError
 from lightning_rdiv.hypotheses.fitting import Fit, fit_and_score
 from lightning_rdiv.hypotheses.learner import Learner
 from lightning_rdiv.runtime.engine import Engine
+from lightning_rdiv.runtime.seeding import derive, seeded
 from lightning_rdiv.settings import CompareSettings
 from lightning_rdiv.stats.deals import Deals
 from lightning_rdiv.stats.pvalues import exceedances, p_value
@@ -119,9 +121,16 @@ class Outcome:
         if str(getattr(self.p_value, "dtype", type(self.p_value).__name__)).endswith("bool"):
             raise InputError("p_value takes the test's p-value, not whether it rejects.")
         self.has_own_p_value = self.p_value is not FROM_DEALS
-        self.p_value = float(self.p_value) if self.has_own_p_value else p_value(self.statistics)
+        self.p_value = _as_meant(self.p_value) if self.has_own_p_value else p_value(self.statistics)
         if not 0 <= self.p_value <= 1:
             raise InputError(f"A p-value lies between 0 and 1, and the method gave {self.p_value}.")
+
+
+def _as_meant(number: float) -> float:
+    """In float32, 0.05 is a little more than 0.05, and so would not reject at that level."""
+    exact = float(number)
+    was_float32 = 0 <= exact <= 1 and np.float32(exact).item() == exact
+    return float(str(np.float32(exact))) if was_float32 else exact
 
 
 @dataclass
@@ -136,7 +145,8 @@ class Method:
 
     def run(self, question: Question) -> Outcome:
         """`test`, with its outcome checked. Every command and study counts only what this gives."""
-        outcome, name = self.test(question), type(self).__name__
+        with self.own_randomness(question):
+            outcome, name = self.test(question), type(self).__name__
         if not isinstance(outcome, Outcome):
             raise InputError(f"{name}.test must return an Outcome, not {type(outcome).__name__}.")
         if outcome.losses is not None and outcome.losses.shape != question.in_q.shape:
@@ -151,6 +161,15 @@ class Method:
                 "question.deals, or the test's own p-value as Outcome(statistic, p_value=...)."
             )
         return outcome
+
+    def own_randomness(self, question: Question) -> AbstractContextManager[None]:
+        """A user's code may draw from the global generators, so they are seeded for it.
+
+        Ours has its own streams, and its threads need not take turns.
+        """
+        if type(self).__module__.startswith("lightning_rdiv."):
+            return nullcontext()
+        return seeded(derive(question.settings.seed, "method"), question.engine.device)
 
     def check_rows(self, rows: int) -> None:
         if self.max_rows is not None and rows > self.max_rows:

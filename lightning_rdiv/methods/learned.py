@@ -90,6 +90,8 @@ class Learned(TrainableMethod):
     Batches are made smaller where an epoch would have fewer than `min_batches`.
     """
 
+    scales_rows = True
+
     epochs: int = 100
     batch_size: int = 256
     lr: float = 1e-2

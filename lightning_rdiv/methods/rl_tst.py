@@ -73,6 +73,8 @@ class RLTST(TrainableMethod):
     phases take about `encoder_steps` and `steps` steps. `statistic` is as for C2ST.
     """
 
+    scales_rows = True
+
     statistic: str = "logit"
     width: int | None = None
     encoder_steps: int = 400

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from copy import copy
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 from lightning_rdiv.methods.base import Method, Outcome, Question
 from lightning_rdiv.methods.splitting import training_rows
@@ -17,6 +17,7 @@ class TrainableMethod(Method):
     `extra`. Declare `train_share` as a field to make it a config key.
     """
 
+    scales_rows: ClassVar[bool] = False  # If so, a study's `extra` rows come as they were drawn.
     train_share = 0.5
     _learnt = None
 
@@ -30,10 +31,14 @@ class TrainableMethod(Method):
 
     def learn_each(self, trainings: Sequence[Question]) -> list[Any]:
         """`learn` for each repeat of a study. Override it to train them together."""
-        return [self.learn(training) for training in trainings]
+        return [self._learn_seeded(training) for training in trainings]
+
+    def _learn_seeded(self, training: Question) -> Any:
+        with self.own_randomness(training):
+            return self.learn(training)
 
     def trained_on(self, question: Question) -> Self:
-        """A copy that has learnt from these rows, unscaled, and will test on all it is given."""
+        """A copy that has learnt from these rows, and will test on all that it is given."""
         return self.trained_on_each([question])[0]
 
     def trained_on_each(self, questions: Sequence[Question]) -> list[Self]:

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field
 
 import pandas as pd
 
-# pandas escapes LaTeX's own signs. These are the others that our tables use.
+_GREEK = "αβγδεζηθκλμνξπρστφχψωΓΔΘΛΠΣΦΨΩ"
+_GREEK_NAMES = """alpha beta gamma delta epsilon zeta eta theta kappa lambda mu nu xi pi rho sigma
+tau phi chi psi omega Gamma Delta Theta Lambda Pi Sigma Phi Psi Omega"""
+# pandas escapes LaTeX's own signs. These are the others that our tables and users' labels have.
 _MATHS = str.maketrans(
-    {"±": r"$\pm$", "†": r"$\dagger$", "α": r"$\alpha$", "β": r"$\beta$", "γ": r"$\gamma$"}
-    | {"‡": r"$\ddagger$"}
+    {"±": r"$\pm$", "†": r"$\dagger$", "‡": r"$\ddagger$"}
+    | {letter: f"$\\{name}$" for letter, name in zip(_GREEK, _GREEK_NAMES.split(), strict=True)}
     | {sign: f"${sign}$" for sign in "<>|"}
 )
 
@@ -42,6 +45,7 @@ def to_latex(table: CaptionedTable) -> str:
             position_float="centering",
         )
         .translate(_MATHS)
+        .replace("\n[", "\n{}[")  # After a row's end, a bracket would begin a length.
     )
 
 

@@ -79,6 +79,8 @@ def _power(cells: pd.DataFrame, alpha: float, config: Record) -> CaptionedTable:
         f"Power ± standard error at α = {alpha:g}; {usual} tests a cell, {sizes} rows a side. "
         f"{_budgets(cells, config)}False alarms are pooled over a method's null twins."
     )
+    if values.isna().any(axis=None):
+        caption += " A blank cell failed, or was not run."
     if cells.duplicated(["method", "draws"]).any():
         caption += " Cells share their random draws, so the average's error is an upper bound."
     bold = {(table.index.get_loc(row), column) for row, column in best}

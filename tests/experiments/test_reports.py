@@ -7,9 +7,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+import torch
 from scipy.stats import binomtest
 
-from lightning_rdiv import Method, Outcome, Source, TrainableMethod, check_method
+from lightning_rdiv import Method, Outcome, Source, TrainableMethod, check_method, compare
+from lightning_rdiv.reports.formats import CaptionedTable, to_latex
 from lightning_rdiv.reports.study_figures import study_figures
 
 pytestmark = pytest.mark.usefixtures("no_figures")
@@ -75,6 +77,8 @@ def test_a_row_never_mixes_two_methods_of_one_label(method, change, study, rdiv)
 def test_runs_on_other_data_do_not_join(study, rdiv, monkeypatch):
     first, varied = study("tests=1"), study("tests=1", "variants=[{step: 2}]")
     assert "one varies nothing, and the other step" in rdiv("report", first, varied).err
+    other = study("tests=1", "data.step=2")
+    assert "one has data.step=None, and the other data.step=2." in rdiv("report", first, other).err
     monkeypatch.setattr(Shift, "sample", lambda _, n, rng, shifted: rng.random((n, 1)))
     assert "the data changed" in rdiv("report", first, study("tests=1", "methods=[fixed]")).err
 
@@ -88,7 +92,8 @@ def test_joined_variants_are_one_column_each_in_their_order(study, rdiv):
 
 def test_a_failed_cell_is_told_and_replaces_nothing(study, rdiv):
     first, failed = study("tests=1"), study("options.gap.fault=raise")
-    assert "Failed: gap n=10" in rdiv("report", failed).err
+    alone = rdiv("report", failed)
+    assert (alone.status, "Failed: gap n=10" in alone.err) == (1, True)
     assert "gave way" not in rdiv("report", first, failed).err
     assert power_table().index.tolist() == ["gap"]
 
@@ -126,6 +131,15 @@ def test_it_has_its_mark_in_the_table_of_rows_too(study):
     assert "does not count" in (report / "rows-0.05.md").read_text()
 
 
+def test_a_sweep_of_sizes_is_drawn_over_n_and_keeps_its_tests(study):
+    folder = study("sizes=[20],[10]", command="sweep")
+    results = json.loads((folder / "results.json").read_text())
+    assert [n for n, _ in results["curves"]["power/gap"]] == [10, 20]
+    trial = results["cells"][0]
+    tests = pd.read_csv(trial["files"][0]).query("not null")
+    assert (tests["p_value"] <= 0.05).mean() == trial["metrics"]["power"]
+
+
 def test_trials_with_other_seeds_have_their_own_draws(study):
     report = study("methods=[fixed]", "seed=0,1,2", command="sweep") / "report"
     high = binomtest(0, 12).proportion_ci().high
@@ -159,6 +173,52 @@ class Direction(TrainableMethod):
     def test_with(self, sign, question):
         gaps = question.deals.mean_gaps(question.data.x[:, 0])
         return Outcome(gaps * (gaps[0] if self.peeks else sign))
+
+
+@dataclass
+class InThousands(Source):
+    def sample(self, n, rng, shifted):
+        return rng.normal([3 * shifted, 5000], [1, 1000], (n, 2))
+
+
+@dataclass
+class MeanDirection(TrainableMethod):
+    def learn(self, training):
+        p, q = training.samples()
+        return q.mean(0) - p.mean(0)
+
+    def test_with(self, direction, question):
+        return Outcome(question.deals.mean_gaps(question.data.x @ torch.tensor(direction)))
+
+
+@pytest.mark.parametrize("budget", ["split", "extra"])
+def test_a_users_learned_method_gets_scaled_rows_under_either_budget(budget, study):
+    own = [
+        f"data._target_={__name__}.InThousands",
+        f"options.gap._target_={__name__}.MeanDirection",
+    ]
+    report = study(*own, "sizes=[30]", "tests=6", f"budget={budget}") / "report"
+    assert power_table(report).iloc[0, 0] == "1.00 ± 0.00"
+
+
+@pytest.mark.parametrize("kind", [np.float32, lambda p: float(np.float32(p)), torch.tensor])
+def test_a_p_value_in_float32_rejects_at_its_own_level(kind):
+    assert Outcome(0, p_value=kind(0.05)).p_value == 0.05
+    assert Outcome(0, p_value=0.050000001).p_value > 0.05
+
+
+def test_a_method_that_draws_from_a_global_generator_repeats():
+    class Random(Method):
+        def test(self, question):
+            return Outcome(0, p_value=np.random.random())
+
+    p_values = [compare(np.arange(9), np.arange(9), Random(), seed=s).p_value for s in (0, 0, 1)]
+    assert p_values[0] == p_values[1] != p_values[2]
+
+
+def test_labels_stay_text_in_latex():
+    latex = to_latex(CaptionedTable("", pd.DataFrame({"method": ["ours, λ=3", "[1]"]})))
+    assert "ours, $\\lambda$=3 \\\\\n{}[1]" in latex
 
 
 def test_the_contract_sees_the_deals_of_a_trainable_method():

@@ -137,10 +137,17 @@ def test_the_noisy_study_logs_by_epoch_and_saves_its_models(rdiv, mlflow):
 
 @pytest.mark.usefixtures("no_figures")
 def test_the_rivals_stand_in_the_table_and_clean_labels_have_no_f1(rdiv):
-    options = {**TINY_NOISY, "rows": 200, "noises": ["instance", "none"], "strengths": [3]}
+    options = {
+        **TINY_NOISY,
+        "rows": 200,
+        "test_rows": 999,
+        "noises": ["instance", "none"],
+        "strengths": [3],
+    }
     options |= {"recipes": ["co-teaching", "elr"], "training": {"network": "mlp", "epochs": 1}}
     keys = [f"{key}={json.dumps(value)}" for key, value in options.items()]
-    assert rdiv("run", "noisy", *keys, "parallel.workers=1", "tracking.enabled=false").status == 0
+    done = rdiv("run", "noisy", *keys, "parallel.workers=1", "tracking.enabled=false")
+    assert (done.status, "test_rows is 999, but the data has only 450" in done.err) == (0, True)
     table = pd.read_csv(next(Path("mlruns/journal").rglob("noisy.csv")))
     assert table["recipe"].tolist() == ["plain", "co-teaching", "elr"] * 2
     assert table["f1"].notna().tolist() == [True] + [False] * 5
