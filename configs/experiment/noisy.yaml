@@ -36,7 +36,7 @@ presets:
     betas: [0.1, 0.3]
     trials: 3
     training: {network: mlp, epochs: 40, lr: 0.05, schedule: one-cycle}
-  docs:  # The three panels in docs/noisy-study.md. More than an hour on one core.
+  docs:  # The three panels in docs/noisy-study.md. About two hours on one core.
     rows: 5000
     test_rows: 2000
     noises: [pair]
