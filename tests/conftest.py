@@ -33,6 +33,13 @@ def _own_folder(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parent), prepend=os.pathsep)
 
 
+@pytest.fixture(autouse=True)
+def _same_global_draws():
+    """Or a new layer's weights would depend on which tests this worker has run before."""
+    torch.default_generator.manual_seed(0)
+    np.random.seed(0)
+
+
 @pytest.fixture
 def rng():
     return np.random.default_rng(0)
