@@ -174,13 +174,15 @@ def _table(rng: np.random.Generator, rows: int, spread: float = 1.0) -> pd.DataF
 
 def _check_repeats(method: Method, question: Question) -> bool:
     """Returns whether the p-value comes from the question's deals, and not from the method."""
-    x = question.data.x.clone()
+    x, state = question.data.x.clone(), torch.get_rng_state()
     outcome, again = (method.run(replace(question)) for _ in range(2))
     first, second = outcome.statistics, again.statistics
     _require(not first.isnan().any(), "Some of its statistics are NaN.")
     _require(x.equal(question.data.x), "It changes question.data.")
     _require(
-        _close(first, second) and outcome.p_value == again.p_value,
+        _close(first, second)
+        and outcome.p_value == again.p_value
+        and state.equal(torch.get_rng_state()),
         "Two tests with one seed differ. Draw from the global generators, which are seeded, or "
         "from question.settings.seed.",
     )

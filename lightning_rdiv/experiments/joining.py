@@ -22,13 +22,8 @@ def conflict(results: Record, other: Record) -> str | None:
         return f"one is a {results['study']} run, and the other a {other['study']} run"
     ours, theirs = results["config"], other["config"]
     for key in sorted(ours.keys() & theirs.keys() - MAY_DIFFER):
-        one, other_one = _named(ours[key]), _named(theirs[key])
-        while isinstance(one, dict) and isinstance(other_one, dict):
-            if (inner := _differing_key(one, other_one)) is None:
-                break
-            key, one, other_one = f"{key}.{inner}", one.get(inner), other_one.get(inner)
-        if one != other_one:
-            return f"one has {key}={one}, and the other {key}={other_one}"
+        if (one := _named(ours[key])) != (second := _named(theirs[key])):
+            return _difference(key, one, second)
     if results["study"] != "power":
         return None
     if set(ours["alphas"]).isdisjoint(theirs["alphas"]):
@@ -69,6 +64,13 @@ def joined(runs: list[Record]) -> tuple[Record, list[str]]:
             a for a in config["alphas"] if all(a in each["config"]["alphas"] for each in runs)
         ]
     return runs[-1] | {"config": config, "cells": list(cells.values())}, remarks
+
+
+def _difference(key: str, one: object, other: object) -> str:
+    """Names the innermost key that differs."""
+    if isinstance(one, dict) and isinstance(other, dict) and (inner := _differing_key(one, other)):
+        return _difference(f"{key}.{inner}", one.get(inner), other.get(inner))
+    return f"one has {key}={one}, and the other {key}={other}"
 
 
 def _spelt_as_before(cell: Record, variants: list[Record]) -> Record:

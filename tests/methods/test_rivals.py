@@ -76,36 +76,30 @@ def test_rl_tsts_autoencoder_learns_more_than_the_mean_of_a_wide_table(rng):
     assert losses[-1] < 0.8  # The mean row gives 1.
 
 
-@pytest.mark.parametrize(("statistic", "fits"), [("logit", 1), ("accuracy", 2)])
-def test_a_fit_is_judged_by_the_statistic_that_it_is_to_give(statistic, fits, rng):
-    made = []
-
-    class FirstCallsEveryRowQ(c2st.C2ST):
-        def learner(self, p, q):
-            made.append(super().learner(p, q))
-            if len(made) == 1:
-                made[0].lr, made[0].network = 0.0, torch.nn.Linear(2, 1)
-                torch.nn.init.ones_(made[0].network.weight)
-                torch.nn.init.constant_(made[0].network.bias, 100)
-            return made[-1]
-
-    p, q = rng.normal(size=(80, 2)), rng.normal(3, size=(80, 2))
-    result = compare(p, q, FirstCallsEveryRowQ(epochs=30, restarts=3, statistic=statistic))
-    assert (len(made), result.reject) == (fits, True)
-
-
-@pytest.mark.parametrize(("restarts", "fits"), [(0, 1), (3, 2)])
-def test_a_classifier_that_never_trains_begins_again(restarts, fits, rng):
+def after_a_stuck_first_fit(rng, weight, bias, **options):
+    """How many fits C2ST makes, and whether it rejects, if its first is a fixed linear map."""
     made = []
 
     class FirstIsStuck(c2st.C2ST):
         def learner(self, p, q):
             made.append(super().learner(p, q))
             if len(made) == 1:
-                made[0].lr = 0.0
-                torch.nn.init.zeros_(made[0].network[-1].weight)
+                made[0].lr, made[0].network = 0.0, torch.nn.Linear(2, 1)
+                torch.nn.init.constant_(made[0].network.weight, weight)
+                torch.nn.init.constant_(made[0].network.bias, bias)
             return made[-1]
 
     p, q = rng.normal(size=(80, 2)), rng.normal(3, size=(80, 2))
-    result = compare(p, q, FirstIsStuck(epochs=30, restarts=restarts))
-    assert (len(made), result.reject) == (fits, restarts > 0)
+    result = compare(p, q, FirstIsStuck(epochs=30, **options))
+    return len(made), result.reject
+
+
+@pytest.mark.parametrize(("statistic", "fits"), [("logit", 1), ("accuracy", 2)])
+def test_a_fit_is_judged_by_the_statistic_that_it_is_to_give(statistic, fits, rng):
+    """Its logits tell the sides apart, but it calls every row q."""
+    assert after_a_stuck_first_fit(rng, 1, 100, restarts=3, statistic=statistic) == (fits, True)
+
+
+@pytest.mark.parametrize(("restarts", "fits"), [(0, 1), (3, 2)])
+def test_a_classifier_that_never_trains_begins_again(restarts, fits, rng):
+    assert after_a_stuck_first_fit(rng, 0, 0, restarts=restarts) == (fits, restarts > 0)

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 from scipy.special import expit, softmax
 
-from lightning_rdiv import compare
+from lightning_rdiv import InputError, compare
 from lightning_rdiv.models.base import Outputs
 from lightning_rdiv.models.predictions import Predictions
 from lightning_rdiv.performance.assessment import Reference, ScoredRows
@@ -207,3 +207,8 @@ def test_many_classes_do_not_take_rows_times_classes_of_memory(rng):
     tracemalloc.stop()
     assert estimate == pytest.approx(0.8, abs=0.02)
     assert peak < 8 * 10_000 * 1000
+
+
+def test_a_tolerance_that_no_model_could_fail_is_refused(rng):
+    with pytest.raises(InputError, match=r"If that is in per cent, give 0\.05"):
+        on_logs(log(rng, rows=200), log(rng, rows=200), metric="accuracy", tolerance=5)
